@@ -1,0 +1,203 @@
+//! The services and tests that the product is given to supervise.
+
+use std::fs::{self, OpenOptions};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::parent_id;
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, thread};
+
+use anyhow::{Context, Result};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::SignalFd;
+use nix::unistd::{getsid, setsid};
+use serde::{Deserialize, Serialize};
+
+use crate::journal::{Event, tell};
+use crate::sys;
+
+/// The first argument of an actor. Its last is its [`Part`].
+pub const MODE: &str = "actor";
+/// The job's signal to a test: exit 0.
+pub const PASS: Signal = Signal::SIGUSR1;
+/// The job's signal to a test: exit with [`FAILED_TEST`].
+pub const FAIL: Signal = Signal::SIGUSR2;
+pub const FAILED_TEST: u8 = 7;
+
+const STORM_FORKS: usize = 60;
+const STORM_INTERVAL: Duration = Duration::from_micros(1500);
+
+/// What one actor does. All its descendants show the same part in their argv.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct Part {
+    pub run: usize,
+    /// Its place among the run's services; the test has none.
+    pub service: Option<usize>,
+    pub shape: Shape,
+    /// Only SIGKILL ends it. Otherwise it exits 0 on SIGINT or SIGTERM, even as a test.
+    pub deaf: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub enum Shape {
+    /// One process.
+    Plain,
+    /// Overwrites its argv, as redis does.
+    Retitled,
+    /// Keeps a child that has a session of its own.
+    Brood,
+    /// Leaves a grandchild in a session whose leader is gone.
+    DoubleFork,
+    /// Exits 0, and leaves such a grandchild to serve.
+    Daemon,
+    /// Serves from a child, and lives on when that child dies.
+    Watcher,
+    /// Forks detached sleepers from the moment it is asked to stop.
+    Storm,
+    /// Exits 0 before it is ready.
+    DiesEarly,
+    /// Never listens, so that a stranger can take its port.
+    Squatted,
+    /// The test of a library's host: the host's own child, which no run owns.
+    Guest,
+}
+
+impl Part {
+    pub fn argument(&self) -> String {
+        serde_json::to_string(self).expect("a part is plain data")
+    }
+
+    /// The part that a command line plays, if it is an actor's.
+    pub fn of(argv: &[String]) -> Option<Self> {
+        argv.get(1).filter(|mode| *mode == MODE)?;
+        serde_json::from_str(argv.last()?).ok()
+    }
+}
+
+/// Plays the part on this process's command line.
+pub fn play() -> Result<ExitCode> {
+    SigSet::all().thread_block()?;
+    sys::discard_zombies()?;
+    let part = Part::of(&env::args().collect::<Vec<_>>()).context("an actor needs a part")?;
+    let anchor = getsid(None)?.as_raw();
+    let recorded = part.shape == Shape::Guest || is_recorded()?;
+    tell(part, Event::Born { anchor, recorded })?;
+
+    let serves = match part.shape {
+        Shape::Plain | Shape::Storm => true,
+        Shape::Retitled => retitle(part).map(|()| true)?,
+        Shape::Brood => sys::fork()?.is_some() || setsid().map(|_| false)?,
+        Shape::DoubleFork => !fork_twice()?,
+        Shape::Watcher => sys::fork()?.is_none(),
+        Shape::Daemon if fork_twice()? => true,
+        Shape::Daemon | Shape::DiesEarly => return Ok(ExitCode::SUCCESS),
+        Shape::Squatted => false,
+        Shape::Guest => {
+            prctl::set_pdeathsig(Signal::SIGKILL)?;
+            if parent_id() == 1 {
+                return Ok(ExitCode::FAILURE);
+            }
+            true
+        }
+    };
+    // The note comes first, so that the job knows the server by the time that it is ready.
+    tell(
+        part,
+        if serves {
+            Event::Serving
+        } else {
+            Event::Lingering
+        },
+    )?;
+    let _listener = (serves && part.service.is_some())
+        .then(listen)
+        .transpose()?;
+    obey(part)
+}
+
+/// Sleeps for good. With every signal blocked, whatever is sent stays pending.
+pub fn idle() -> ! {
+    loop {
+        thread::park();
+    }
+}
+
+fn listen() -> Result<TcpListener> {
+    Ok(TcpListener::bind((
+        Ipv4Addr::LOCALHOST,
+        env::var("PORT")?.parse()?,
+    ))?)
+}
+
+/// Whether this spawn's record was written before the program began.
+fn is_recorded() -> Result<bool> {
+    let record = format!("{}.json", env::var("NEO_HARNESS_SPAWN")?);
+    let mut runs = fs::read_dir(env::var("NEO_HARNESS_STATE_DIR")?)?.flatten();
+    Ok(runs.any(|run| run.path().join(&record).exists()))
+}
+
+/// Reports each signal, and acts on it as the part says.
+fn obey(part: Part) -> Result<ExitCode> {
+    let signals = SignalFd::new(&SigSet::all())?;
+    let mut storm_is_due = part.shape == Shape::Storm;
+    while let Some(info) = signals.read_signal()? {
+        let (signal, sender) = (info.ssi_signo, info.ssi_pid);
+        match Signal::try_from(signal as i32)? {
+            PASS if sender == 1 => return Ok(ExitCode::SUCCESS),
+            FAIL if sender == 1 => return Ok(ExitCode::from(FAILED_TEST)),
+            Signal::SIGCHLD => {}
+            received => {
+                tell(part, Event::Signalled { signal, sender })?;
+                let asked_to_stop = matches!(received, Signal::SIGINT | Signal::SIGTERM);
+                if asked_to_stop && !part.deaf {
+                    break;
+                }
+                if asked_to_stop && std::mem::take(&mut storm_is_due) {
+                    storm()?;
+                }
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn storm() -> Result<()> {
+    for _ in 0..STORM_FORKS {
+        if sys::fork()?.is_none() {
+            setsid()?;
+            idle();
+        }
+        thread::sleep(STORM_INTERVAL);
+    }
+    Ok(())
+}
+
+/// Detaches a grandchild in the classic way, and says whether this process is that grandchild.
+fn fork_twice() -> Result<bool> {
+    if sys::fork()?.is_some() {
+        return Ok(false);
+    }
+    setsid()?;
+    if sys::fork()?.is_some() {
+        sys::quit(0);
+    }
+    Ok(true)
+}
+
+/// Blanks the entry and the marker. The mode and the part stay, for the oracle to read.
+fn retitle(part: Part) -> Result<()> {
+    let kept = env::args()
+        .take(2)
+        .map(|argument| argument.len() + 1)
+        .sum::<usize>();
+    let total = env::args()
+        .map(|argument| argument.len() + 1)
+        .sum::<usize>();
+    let blanks = vec![0; total - kept - (part.argument().len() + 1)];
+    let start = procfs::process::Process::myself()?.stat()?.arg_start;
+    let start = start.context("the kernel does not say where argv is")?;
+    let memory = OpenOptions::new().write(true).open("/proc/self/mem")?;
+    Ok(memory.write_all_at(&blanks, start + kept as u64)?)
+}

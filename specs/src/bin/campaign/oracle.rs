@@ -1,0 +1,235 @@
+//! What must be true of a trial. Each failure begins with the promise that it breaks.
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::Pid;
+
+use crate::actor::{FAILED_TEST, Part, Shape};
+use crate::census::{Process, Tag};
+use crate::journal::Event;
+use crate::plan::{Ending, Mode, VICTIM};
+use crate::records;
+use crate::stage::Exit;
+use crate::sys;
+use crate::trial::{Trial, VICTIM_TAG};
+
+const HARNESS_FAILURE: Exit = Exit::Code(125);
+
+impl Trial<'_> {
+    /// No wrong kill: a run that nothing has ended has lost no process.
+    ///
+    /// Its actors report every signal that can be caught, which [`crate::run::Run::hear`] judges.
+    pub fn judge_untouched(&self, index: usize) -> Result<()> {
+        let run = &self.runs[index];
+        if run.ending {
+            return Ok(());
+        }
+        ensure!(
+            run.verdict.is_none(),
+            "wrong status: run {index} ended early with {:?}",
+            run.verdict
+        );
+        for note in run
+            .notes
+            .iter()
+            .filter(|note| matches!(note.event, Event::Serving | Event::Lingering))
+        {
+            let running = Process::living(note.pid()).is_some_and(|process| !process.stopped);
+            ensure!(running, "wrong kill: a live run lost {note:?}");
+        }
+        Ok(())
+    }
+
+    /// No wrong kill: every bystander runs, and nothing was ever sent to it.
+    pub fn judge_bystanders(&self) -> Result<()> {
+        for &pid in &self.bystanders {
+            let bystander = Process::living(pid)
+                .with_context(|| format!("wrong kill: bystander {pid} is dead"))?;
+            let pending = bystander.pending_signals();
+            ensure!(
+                pending == Some(0) && !bystander.stopped,
+                "wrong kill: signals {pending:x?} (a bit mask) are pending for {bystander:?}"
+            );
+        }
+        Ok(())
+    }
+
+    /// No false pass; and where no fault struck, exactly the status that the contract gives.
+    pub fn judge_exit(&mut self, index: usize) -> Result<()> {
+        let run = &self.runs[index];
+        let (verdict, ending) = (run.verdict, run.plan.ending);
+        ensure!(
+            verdict != Some(Exit::Code(0)) || run.earned_pass,
+            "false pass: run {index} exited 0, but its test did not pass against living servers"
+        );
+        ensure!(
+            ending != Ending::NeverReady || run.server(run.plan.test).is_none(),
+            "false pass: the test of run {index} began though a service never served"
+        );
+        if index == VICTIM && self.harm.struck {
+            return Ok(());
+        }
+        let expected = match ending {
+            Ending::Pass => Exit::Code(0),
+            Ending::Fail => Exit::Code(FAILED_TEST.into()),
+            Ending::Cancel(signal) => Exit::Signal(signal),
+            Ending::ServerDies | Ending::AnchorDies | Ending::NeverReady => HARNESS_FAILURE,
+        };
+        ensure!(
+            verdict == Some(expected),
+            "wrong status: run {index} ended with {verdict:?}, not {expected:?}"
+        );
+        let expected = if expected == HARNESS_FAILURE {
+            expected
+        } else {
+            Exit::Code(0)
+        };
+        ensure!(
+            run.down.is_none_or(|down| down == expected),
+            "wrong status: `down` of run {index} ended with {:?}, not {expected:?}",
+            run.down
+        );
+        self.covered
+            .insert(format!("ending with no fault: {ending:?}"));
+        Ok(())
+    }
+
+    /// No leak: the moment that a run's last command returns, all that it started is gone.
+    pub fn judge_clean_end(&mut self, index: usize) -> Result<()> {
+        let mut left = self.stage.census(self.runs[index].tag)?;
+        left.retain(|process| owned_part(process).is_some());
+        ensure!(left.is_empty(), "leak: run {index} ended and left {left:?}");
+        self.await_product_gone(index)
+    }
+
+    /// No leak: the product's own processes may still be exiting, but they do exit.
+    pub fn await_product_gone(&mut self, index: usize) -> Result<()> {
+        self.wait_until("launchers and anchors to exit", |trial| {
+            let left = trial.stage.census(trial.runs[index].tag)?;
+            Ok(left.iter().all(|process| process.part().is_some()))
+        })
+    }
+
+    /// No leak: after the sweeps, whatever is left of the victim falls under a known limit.
+    pub fn judge_leaks(&mut self, before_sweeps: &[Process]) -> Result<()> {
+        let decoys = self.stage.census(Tag::DECOY)?;
+        ensure!(
+            decoys.is_empty(),
+            "leak: an exact identity outlived the sweeps: {decoys:?}"
+        );
+        let left = self.standing_victims()?;
+        self.observe(std::time::Duration::ZERO)?;
+        for process in &left {
+            if let Some(part) = owned_part(process) {
+                let limit = self.limit(process, part, before_sweeps);
+                let limit = limit.with_context(|| format!("leak: the sweeps left {process:?}"))?;
+                self.covered.insert(format!("known limit: {limit}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The victim's processes, but for those that a killed anchor's last SIGKILL is still ending.
+    pub fn standing_victims(&mut self) -> Result<Vec<Process>> {
+        let sigkill = 1 << (libc::SIGKILL - 1);
+        let mut processes = self.stage.census(VICTIM_TAG)?;
+        processes.retain(|process| {
+            process
+                .pending_signals()
+                .is_some_and(|pending| pending & sigkill == 0)
+        });
+        Ok(processes)
+    }
+
+    /// The known limit that covers a survivor, or why there is none.
+    fn limit(
+        &self,
+        survivor: &Process,
+        part: Part,
+        before_sweeps: &[Process],
+    ) -> Result<&'static str> {
+        let anchor = self.runs[VICTIM].anchor(part).unwrap_or(survivor.session);
+        ensure!(
+            self.lost_with_its_launcher(anchor),
+            "its anchor or its launcher could have stopped it"
+        );
+        if self.harm.disowned.contains(&anchor) {
+            return Ok("launcher, anchor and record all lost");
+        }
+        let provable = |process: &Process| process.session == anchor && process.marker().is_some();
+        // A sweeper that is killed may have ended a parent, or cleared a record, and no more.
+        let swept_whole = !self.harm.sweeper_lost;
+        let keeps_its_children =
+            part.deaf && !matches!(part.shape, Shape::DoubleFork | Shape::Daemon);
+        let mut leaders = before_sweeps
+            .iter()
+            .filter(|process| process.pid == process.group);
+        if swept_whole && keeps_its_children && leaders.any(provable) {
+            bail!("it descends from a marked process in its anchor's session");
+        }
+        if survivor.session != anchor {
+            return Ok("launcher and anchor lost; a survivor outside the session");
+        }
+        ensure!(
+            !provable(survivor),
+            "it is marked, and in its anchor's session"
+        );
+        if !swept_whole
+            || before_sweeps
+                .iter()
+                .all(|process| process.pid != survivor.pid)
+        {
+            return Ok("launcher and anchor lost; no whole sweep met the survivor");
+        }
+        ensure!(
+            self.was_named(survivor.pid)?,
+            "it is in its anchor's session, and was not named"
+        );
+        Ok("launcher and anchor lost; an unmarked survivor was named")
+    }
+
+    /// Whether this anchor was killed with no subreaper left above it.
+    fn lost_with_its_launcher(&self, anchor: Pid) -> bool {
+        let parent = self.harm.lost_anchors.get(&anchor);
+        self.harm.all_lost
+            || match self.runs[VICTIM].plan.mode {
+                Mode::Nested => false,
+                Mode::Library => parent.is_some(),
+                Mode::Foreground | Mode::Detached => parent.is_some_and(|parent| {
+                    *parent == sys::INIT || self.harm.killed.contains(parent)
+                }),
+            }
+    }
+
+    /// Whether any command of the trial printed this pid. The job starts pids at a number that no
+    /// port or duration reaches, where the kernel lets it.
+    fn was_named(&self, pid: Pid) -> Result<bool> {
+        let pid = pid.to_string();
+        for child in self.stage.children() {
+            let output = self.stage.stdout(child)? + &self.stage.stderr(child)?;
+            if output
+                .split(|letter: char| !letter.is_alphanumeric())
+                .any(|word| word == pid)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// No record without a reason: every run has ended or been swept, so none is left.
+    pub fn judge_state_directory(&self) -> Result<()> {
+        if let Some(run) = records::run_directories(&self.stage.state()).first() {
+            bail!(
+                "record left: {} holds {:?}",
+                run.display(),
+                records::paths_in(run)
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The part of an actor that a run owns.
+fn owned_part(process: &Process) -> Option<Part> {
+    process.part().filter(|part| part.shape != Shape::Guest)
+}

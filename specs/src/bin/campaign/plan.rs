@@ -1,0 +1,366 @@
+//! The scenario that a seed stands for.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rand::prelude::*;
+
+use crate::actor::{Part, Shape};
+use crate::tracer::Count;
+
+/// The run that suffers the faults. The others are witnesses, which must notice nothing.
+pub const VICTIM: usize = 0;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub runs: Vec<RunPlan>,
+    pub fault: Option<Fault>,
+    /// A sweep races with the start of the runs.
+    pub early_sweep: bool,
+    /// Where the anchors should clean up after a crash, wait for that before sweeping.
+    pub patient: bool,
+    /// Corrupt the real records before the sweep, not only copies of them.
+    pub vandalism: bool,
+    /// A sweep that suffers this goes before the others.
+    pub sweeper_fault: Option<Fault>,
+    /// These race with each other.
+    pub sweeps: Vec<Sweep>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunPlan {
+    pub mode: Mode,
+    pub checkout: usize,
+    pub services: Vec<Service>,
+    pub test: Part,
+    /// Each service waits for the one before.
+    pub in_order: bool,
+    /// `on_crash = "leave"`.
+    pub leave: bool,
+    pub grace: Duration,
+    /// The grace period of the run around a nested one.
+    pub outer_grace: Duration,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Service {
+    pub part: Part,
+    /// An `entry` service, with the marker in its own argv.
+    pub marked: bool,
+    /// Otherwise its port is automatic.
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Mode {
+    Foreground,
+    /// `up`, `exec`, `down`.
+    Detached,
+    /// The test of another run.
+    Nested,
+    Library,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Ending {
+    Pass,
+    Fail,
+    Cancel(Signal),
+    /// A server dies, a stranger takes its port if that is fixed, and the test then exits 0.
+    ServerDies,
+    /// A service's anchor gets SIGKILL, and the test then exits 0.
+    AnchorDies,
+    /// A service dies early, or a stranger takes its port while it boots.
+    NeverReady,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fault {
+    pub target: Target,
+    pub phase: Phase,
+    pub moment: Moment,
+    pub strike: Strike,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Target {
+    Launcher,
+    Anchor,
+    Sweeper,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Phase {
+    Spawn,
+    Test,
+    Teardown,
+    Sweep,
+}
+
+/// When a fault strikes, from the start of its phase.
+#[derive(Clone, Copy, Debug)]
+pub enum Moment {
+    After(Duration),
+    /// Just before this call, the first being 1.
+    At(Count, u32),
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Strike {
+    Kill,
+    /// SIGKILL to every launcher and anchor of the run, as from `pkill -9 -f neo-harness`.
+    KillAll,
+    Terminate,
+    /// SIGSTOP, a sweep, and then the sequel.
+    Freeze(Sequel),
+    /// What is about to be signalled dies, and bystanders get its ids.
+    Recycle,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Sequel {
+    Thaw,
+    Kill,
+    KillLaunchers,
+    TerminateLaunchers,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Sweep {
+    /// `sweep --all`, from outside any checkout.
+    All,
+    /// `sweep` in the victim's checkout.
+    Local,
+    /// The sweep with which the checkout's next run begins.
+    NextRun,
+}
+
+/// One of `choices`, each as likely as its weight says.
+pub fn weighted<T: Copy>(rng: &mut StdRng, choices: &[(u32, T)]) -> T {
+    let choice = choices.choose_weighted(rng, |choice| choice.0);
+    choice.expect("some choice has weight").1
+}
+
+impl Plan {
+    pub fn draw(rng: &mut StdRng) -> Self {
+        let runs = weighted(rng, &[(2, 1), (6, 2), (1, 3)]);
+        let mut runs: Vec<_> = (0..runs).map(|index| RunPlan::draw(rng, index)).collect();
+        let mut fault = rng
+            .random_bool(0.9)
+            .then(|| Fault::draw(rng, &runs[VICTIM]));
+        let sweeper_fault = rng.random_bool(0.3).then(|| Fault::draw_for_sweeper(rng));
+        if sweeper_fault.is_some() && runs[VICTIM].ending != Ending::NeverReady {
+            // Give that sweeper something to do.
+            runs[VICTIM].leave = true;
+            fault = Some(Fault {
+                target: Target::Launcher,
+                phase: Phase::Test,
+                moment: Moment::After(Duration::ZERO),
+                strike: weighted(rng, &[(1, Strike::Kill), (1, Strike::KillAll)]),
+            });
+        }
+        let sweeps = weighted(rng, &[(3, 1), (1, 2), (1, 3)]);
+        let kinds = [(2, Sweep::All), (2, Sweep::Local), (1, Sweep::NextRun)];
+        Self {
+            runs,
+            fault,
+            early_sweep: rng.random_bool(0.25),
+            patient: rng.random(),
+            vandalism: rng.random_bool(0.1),
+            sweeper_fault,
+            sweeps: (0..sweeps).map(|_| weighted(rng, &kinds)).collect(),
+        }
+    }
+}
+
+impl RunPlan {
+    fn draw(rng: &mut StdRng, index: usize) -> Self {
+        let victim = index == VICTIM;
+        let modes = [
+            (4, Mode::Foreground),
+            (2, Mode::Detached),
+            (2, Mode::Nested),
+            (2, Mode::Library),
+        ];
+        let mode = weighted(rng, &modes);
+        let signal = weighted(
+            rng,
+            &[
+                (1, Signal::SIGINT),
+                (1, Signal::SIGTERM),
+                (1, Signal::SIGHUP),
+            ],
+        );
+        let endings = [
+            (6, Ending::Pass),
+            (1, Ending::Fail),
+            // To a library's host a signal is a crash, and only the victim crashes.
+            (
+                2 * u32::from(victim || mode != Mode::Library),
+                Ending::Cancel(signal),
+            ),
+            (2, Ending::ServerDies),
+            (2 * u32::from(victim), Ending::AnchorDies),
+            (1, Ending::NeverReady),
+        ];
+        let ending = weighted(rng, &endings);
+
+        let count = if victim { rng.random_range(1..=2) } else { 1 };
+        let mut services: Vec<_> = (0..count)
+            .map(|place| Service::draw(rng, index, place))
+            .collect();
+        if ending == Ending::NeverReady {
+            let last = &mut services[count - 1];
+            last.part.shape = weighted(rng, &[(1, Shape::DiesEarly), (1, Shape::Squatted)]);
+            last.port = Some(fixed_port(index, count - 1));
+        }
+        let shape = match mode {
+            Mode::Library => Shape::Guest,
+            _ => weighted(
+                rng,
+                &[(4, Shape::Plain), (1, Shape::Brood), (1, Shape::DoubleFork)],
+            ),
+        };
+        let grace = Duration::from_millis(rng.random_range(10..=40));
+        Self {
+            mode,
+            checkout: if rng.random_bool(0.25) { VICTIM } else { index },
+            services,
+            test: Part {
+                run: index,
+                service: None,
+                shape,
+                deaf: rng.random_bool(0.25),
+            },
+            in_order: rng.random(),
+            leave: rng.random_bool(0.4),
+            grace,
+            // An outer run that runs out of patience kills the inner launcher, which is a crash.
+            outer_grace: if victim && rng.random() {
+                grace
+            } else {
+                Duration::from_secs(10)
+            },
+            ending,
+        }
+    }
+}
+
+/// Below the range of automatic ports.
+fn fixed_port(run: usize, place: usize) -> u16 {
+    (5000 + 10 * run + place) as u16
+}
+
+impl Service {
+    fn draw(rng: &mut StdRng, run: usize, place: usize) -> Self {
+        let shapes = [
+            (2, Shape::Plain),
+            (2, Shape::Retitled),
+            (2, Shape::Brood),
+            (2, Shape::DoubleFork),
+            (1, Shape::Daemon),
+            (2, Shape::Watcher),
+            (2 * u32::from(run == VICTIM), Shape::Storm),
+        ];
+        let shape = weighted(rng, &shapes);
+        let deaf = shape == Shape::Storm || rng.random();
+        Self {
+            part: Part {
+                run,
+                service: Some(place),
+                shape,
+                deaf,
+            },
+            marked: rng.random(),
+            port: rng.random_bool(0.5).then_some(fixed_port(run, place)),
+        }
+    }
+}
+
+impl Fault {
+    fn draw(rng: &mut StdRng, run: &RunPlan) -> Self {
+        let target = weighted(rng, &[(1, Target::Launcher), (1, Target::Anchor)]);
+        let phase = match run.ending {
+            Ending::NeverReady => Phase::Spawn,
+            _ => weighted(
+                rng,
+                &[(4, Phase::Spawn), (1, Phase::Test), (5, Phase::Teardown)],
+            ),
+        };
+        // A launcher sends signals only when it stands in for an anchor.
+        let signals = phase == Phase::Teardown
+            && (target == Target::Anchor || run.ending == Ending::AnchorDies);
+        let moment = match phase {
+            Phase::Test => Moment::After(Duration::ZERO),
+            _ => Moment::draw(rng, steps(run, target, phase), 3 * u32::from(signals)),
+        };
+        let anchor = u32::from(target == Target::Anchor);
+        let at_signal = u32::from(matches!(moment, Moment::At(Count::Signals, _)));
+        let strikes = [
+            (8, Strike::Kill),
+            (3, Strike::KillAll),
+            (2, Strike::Terminate),
+            (3, Strike::Freeze(Sequel::Thaw)),
+            (1, Strike::Freeze(Sequel::Kill)),
+            (anchor, Strike::Freeze(Sequel::KillLaunchers)),
+            (anchor, Strike::Freeze(Sequel::TerminateLaunchers)),
+            (20 * at_signal, Strike::Recycle),
+        ];
+        Self {
+            target,
+            phase,
+            moment,
+            strike: weighted(rng, &strikes),
+        }
+    }
+
+    fn draw_for_sweeper(rng: &mut StdRng) -> Self {
+        let strikes = [
+            (3, Strike::Kill),
+            (1, Strike::Freeze(Sequel::Thaw)),
+            (1, Strike::Freeze(Sequel::Kill)),
+            (5, Strike::Recycle),
+        ];
+        Self {
+            target: Target::Sweeper,
+            phase: Phase::Sweep,
+            moment: Moment::draw(rng, 120, 5),
+            strike: weighted(rng, &strikes),
+        }
+    }
+}
+
+/// Somewhat more steps than a phase takes. The summary shows how many draws lay past its end.
+fn steps(run: &RunPlan, target: Target, phase: Phase) -> u32 {
+    let launchers = match run.mode {
+        Mode::Foreground | Mode::Library => 1,
+        Mode::Nested => 2,
+        Mode::Detached => 3,
+    };
+    let anchors = run.services.len() as u32 + 1 + u32::from(run.mode == Mode::Nested);
+    match (target, phase) {
+        (Target::Anchor, Phase::Spawn) => 30 * anchors,
+        (Target::Anchor, _) => 30 * anchors,
+        (_, Phase::Spawn) => 40 * launchers + 30 * anchors,
+        _ => 30 * launchers + 20 * anchors,
+    }
+}
+
+impl Moment {
+    fn draw(rng: &mut StdRng, steps: u32, signal_weight: u32) -> Self {
+        let signals = weighted(rng, &[(2, 3), (1, 10)]);
+        let moments = [
+            (
+                2,
+                Self::After(Duration::from_micros(rng.random_range(0..20_000))),
+            ),
+            (6, Self::At(Count::Steps, rng.random_range(1..=steps))),
+            (
+                signal_weight,
+                Self::At(Count::Signals, rng.random_range(1..=signals)),
+            ),
+        ];
+        weighted(rng, &moments)
+    }
+}
