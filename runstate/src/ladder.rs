@@ -1,0 +1,342 @@
+//! The ladder: ask once, wait out the grace period, then kill until nothing is left.
+//!
+//! It never blocks. Its caller steps it whenever something may have changed, and at the latest
+//! when it says.
+
+use std::collections::HashSet;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+
+use crate::identity::ANCHOR_NAME;
+use crate::owned::{Keeper, Member, Owned};
+use crate::sys::{self, Activity, Pin, readable_among};
+
+/// What outlives SIGKILL by this long is named as a survivor.
+pub const SURVIVAL: Duration = Duration::from_secs(2);
+/// How long a parent has to stop its children in other groups, before they are asked directly.
+const PARENTS_TURN: Duration = Duration::from_secs(1);
+/// What an anchor gets beyond its own deadlines, so that it is the one that kills.
+const ANCHOR_SLACK: Duration = Duration::from_millis(500);
+/// Keeps a stored duration from overflowing the clock.
+const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// A process, named for people.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Process {
+    /// Its id when it was seen.
+    pub pid: i32,
+    /// The start of its command line. Empty where `/proc` hides it.
+    pub command: String,
+}
+
+impl Process {
+    #[doc(hidden)]
+    pub fn describe(pid: i32) -> Self {
+        let command = sys::argv(pid).unwrap_or_default().join(&b' ');
+        Self { pid, command: String::from_utf8_lossy(&command).trim().chars().take(200).collect() }
+    }
+}
+
+/// How a stop went.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Whether anything needed SIGKILL.
+    pub forced: bool,
+    /// What outlived SIGKILL, such as a process that became another user.
+    pub survivors: Vec<Process>,
+    /// What was left running because the record spares it.
+    pub spared: Vec<Process>,
+    /// What shares the group or session, but could not be proven and got no signal.
+    pub suspects: Vec<Process>,
+}
+
+/// How to stop a tree.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// The signal that asks.
+    pub signal: Signal,
+    /// Sent instead to a process that ignores `signal`.
+    pub fallback: Option<Signal>,
+    /// The time between asking and killing.
+    pub grace: Duration,
+    /// The time that an anchor may spend on a stop command first.
+    pub stop_command_time: Duration,
+}
+
+impl Policy {
+    /// Asks with `signal`, and kills after `grace`.
+    pub fn new(signal: Signal, grace: Duration) -> Self {
+        Self { signal, fallback: None, grace, stop_command_time: Duration::ZERO }
+    }
+}
+
+/// The result of a step.
+#[derive(Debug)]
+pub enum Progress {
+    /// Step again by then.
+    Wait(Instant),
+    /// Nothing more can be done.
+    Done(Outcome),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Rung {
+    /// A proven anchor runs its own stop.
+    Delegate {
+        until: Instant,
+    },
+    Ask {
+        everyone_at: Option<Instant>,
+        until: Instant,
+    },
+    Kill {
+        until: Instant,
+    },
+}
+
+/// One stop in progress.
+#[derive(Debug)]
+pub struct Ladder {
+    owned: Owned,
+    policy: Policy,
+    rung: Rung,
+    signalled_group: Option<i32>,
+    forced: bool,
+    pause: Duration,
+}
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+impl Ladder {
+    /// Starts the clock. An anchor is asked now, and all others at the first step.
+    pub fn start(owned: Owned, policy: Policy) -> Self {
+        let now = Instant::now();
+        let rung = if let Keeper::Anchor(anchor) = &owned.keeper {
+            ask(anchor, Signal::SIGINT);
+            let allowed = policy.grace.saturating_add(policy.stop_command_time);
+            Rung::Delegate { until: now + allowed.min(LONGEST_WAIT) + ANCHOR_SLACK }
+        } else {
+            asking(policy, now)
+        };
+        Self { owned, policy, rung, signalled_group: None, forced: false, pause: SHORTEST_PAUSE }
+    }
+
+    /// Notes that this whole group has had the signal, so that none of it gets a second.
+    pub fn count_as_asked(&mut self, group: i32) {
+        self.signalled_group = Some(group);
+    }
+
+    /// Names the caller's children that are not part of this tree.
+    pub fn leave_alone(&mut self, children: impl IntoIterator<Item = i32>) {
+        if let Keeper::Caller { others, .. } = &mut self.owned.keeper {
+            *others = children.into_iter().collect();
+        }
+    }
+
+    /// Ends the grace period. False if it was over already.
+    pub fn hurry(&mut self) -> bool {
+        let was_waiting = !matches!(self.rung, Rung::Kill { .. });
+        if was_waiting {
+            self.rung = Rung::Kill { until: Instant::now() + SURVIVAL };
+            self.pause = SHORTEST_PAUSE;
+        }
+        was_waiting
+    }
+
+    /// The outcome, for a caller that has its own proof that the tree is empty.
+    pub fn conclude(self) -> Outcome {
+        Outcome { forced: self.forced, ..Outcome::default() }
+    }
+
+    /// Looks, and names what there is to stop.
+    pub fn remaining(&mut self) -> Vec<Process> {
+        self.owned.refresh();
+        self.targets().take(100).map(|member| Process::describe(member.pin.pid())).collect()
+    }
+
+    /// Becomes readable when a step is worth taking early.
+    pub fn wake_source(&self) -> Option<BorrowedFd<'_>> {
+        match (&self.rung, &self.owned.keeper) {
+            (Rung::Delegate { .. }, Keeper::Anchor(anchor)) => Some(anchor.as_fd()),
+            _ => self.targets().next().map(|member| member.pin.as_fd()),
+        }
+    }
+
+    /// Looks at the tree, and sends what is due.
+    pub fn step(&mut self) -> Progress {
+        let now = Instant::now();
+        match self.rung {
+            Rung::Delegate { .. } if self.living_anchor().is_none() => {
+                self.rung = asking(self.policy, now);
+            }
+            Rung::Delegate { until } if now < until => return Progress::Wait(until),
+            Rung::Delegate { until } | Rung::Ask { until, .. } if now >= until => {
+                self.hurry();
+            }
+            Rung::Delegate { .. } | Rung::Ask { .. } | Rung::Kill { .. } => {}
+        }
+        if let Some(anchor) = self.living_anchor() {
+            // It must start nothing more, but lives on to collect the orphans.
+            anchor.signal(Signal::SIGSTOP);
+        }
+        let saw_everything = self.owned.refresh();
+        if saw_everything && self.targets().next().is_none() {
+            return self.finish();
+        }
+        let mut next = now + self.pause;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        match &mut self.rung {
+            Rung::Ask { everyone_at, until } => {
+                let everyone = everyone_at.take_if(|at| now >= *at).is_some();
+                next = next.min(*until);
+                self.ask_newcomers(everyone);
+            }
+            Rung::Kill { until } if now >= *until && self.forced => return self.give_up(),
+            Rung::Kill { .. } | Rung::Delegate { .. } => self.kill_all(),
+        }
+        Progress::Wait(next)
+    }
+
+    fn targets(&self) -> impl DoubleEndedIterator<Item = &Member> {
+        self.owned.members.iter().filter(|member| member.must_stop())
+    }
+
+    fn living_anchor(&self) -> Option<&Pin> {
+        match &self.owned.keeper {
+            Keeper::Anchor(anchor) if !anchor.has_exited() => Some(anchor),
+            _ => None,
+        }
+    }
+
+    /// Asks each orphan when it is first seen, along with its group. A process whose parent lives
+    /// is that parent's to stop, until it is `everyone`'s turn.
+    fn ask_newcomers(&mut self, everyone: bool) {
+        let living: HashSet<i32> = self.targets().map(|member| member.pin.pid()).collect();
+        let mut inner_run = HashSet::new();
+        let mut groups = HashSet::new();
+        for Member { status, was_asked, .. } in self.targets() {
+            // An inner run stops its own anchors, in its own order.
+            if status.name == ANCHOR_NAME || inner_run.contains(&status.parent) {
+                inner_run.insert(status.pid);
+            }
+            let is_due =
+                !living.contains(&status.parent) || (everyone && !inner_run.contains(&status.pid));
+            if is_due && !was_asked && Some(status.group) != self.signalled_group {
+                groups.insert(status.group);
+            }
+        }
+        // What an asked parent starts in its own group is its clean-up, and must finish.
+        let mut cleaning_up = HashSet::new();
+        let Policy { signal, fallback, .. } = self.policy;
+        for member in self.owned.members.iter_mut().filter(|member| member.must_stop()) {
+            let status = &member.status;
+            if member.was_asked || cleaning_up.contains(&(status.parent, status.group)) {
+                cleaning_up.insert((status.pid, status.group));
+            } else if groups.contains(&status.group) {
+                ask(&member.pin, fallback.filter(|_| status.ignores(signal)).unwrap_or(signal));
+                member.was_asked = true;
+            }
+        }
+    }
+
+    fn kill_all(&mut self) {
+        if self.living_anchor().is_none() && !matches!(self.owned.keeper, Keeper::Caller { .. }) {
+            self.freeze();
+        }
+        self.forced = true;
+        // Descendants first: the marked process is what a later sweep could still prove.
+        self.targets().rev().for_each(|member| member.pin.signal(Signal::SIGKILL));
+    }
+
+    /// With no subreaper above, a child forked just before its parent's death would be lost.
+    fn freeze(&mut self) {
+        let give_up = Instant::now() + Duration::from_millis(200);
+        let can_fork = |member: &&Member| {
+            member.status.activity != Activity::Frozen && !member.status.is_ending()
+        };
+        while self.targets().any(|member| can_fork(&member)) && Instant::now() < give_up {
+            self.targets().filter(can_fork).for_each(|member| member.pin.signal(Signal::SIGSTOP));
+            std::thread::yield_now();
+            self.owned.refresh();
+        }
+    }
+
+    fn finish(&mut self) -> Progress {
+        if let Some(anchor) = self.living_anchor() {
+            anchor.signal(Signal::SIGKILL);
+            readable_among(&[Some(anchor.as_fd())], Some(Instant::now() + SURVIVAL));
+        }
+        let stubborn_anchor = self.living_anchor().map(Pin::pid);
+        Progress::Done(self.outcome(stubborn_anchor.into_iter().collect()))
+    }
+
+    /// The anchor stays with its survivors, so that a later sweep can still prove them.
+    fn give_up(&self) -> Progress {
+        if let Some(anchor) = self.living_anchor() {
+            anchor.signal(Signal::SIGCONT);
+        }
+        let pinned = self.targets().map(|member| member.pin.pid());
+        Progress::Done(self.outcome(pinned.chain(self.owned.unpinned.clone()).collect()))
+    }
+
+    fn outcome(&self, survivors: Vec<i32>) -> Outcome {
+        let describe = |pids: Vec<i32>| pids.into_iter().map(Process::describe).collect();
+        let spared = self.owned.members.iter().filter(|member| member.is_spared && !member.is_dead);
+        Outcome {
+            forced: self.forced,
+            survivors: describe(survivors),
+            spared: describe(spared.map(|member| member.pin.pid()).collect()),
+            suspects: describe(self.owned.suspects.clone()),
+        }
+    }
+
+    /// Steps all ladders side by side until each is done.
+    pub(crate) fn climb_all(mut ladders: Vec<Self>) -> Vec<Outcome> {
+        let mut progress: Vec<_> = ladders.iter_mut().map(Self::step).collect();
+        let deadline = |progress: &Progress| match progress {
+            Progress::Wait(until) => Some(*until),
+            Progress::Done(_) => None,
+        };
+        while let Some(first) = progress.iter().filter_map(deadline).min() {
+            let waiting = ladders.iter().zip(&progress);
+            let sources: Vec<_> =
+                waiting.map(|(ladder, at)| deadline(at).and(ladder.wake_source())).collect();
+            let woken = readable_among(&sources, Some(first));
+            for ((ladder, progress), woken) in ladders.iter_mut().zip(&mut progress).zip(woken) {
+                if deadline(progress).is_some_and(|until| woken || until <= Instant::now()) {
+                    *progress = ladder.step();
+                }
+            }
+        }
+        let outcome = |progress| match progress {
+            Progress::Done(outcome) => Some(outcome),
+            Progress::Wait(_) => None,
+        };
+        progress.into_iter().filter_map(outcome).collect()
+    }
+}
+
+impl Owned {
+    /// Sends SIGINT, waits up to `grace`, and then sends SIGKILL until nothing is left. Returns
+    /// the moment that everything is gone.
+    pub fn stop(self, grace: Duration) -> Outcome {
+        Ladder::climb_all(vec![Ladder::start(self, Policy::new(Signal::SIGINT, grace))]).remove(0)
+    }
+}
+
+fn asking(policy: Policy, now: Instant) -> Rung {
+    let grace = policy.grace.min(LONGEST_WAIT);
+    Rung::Ask { everyone_at: Some(now + PARENTS_TURN.min(grace / 2)), until: now + grace }
+}
+
+/// A stopped process sees the request only once it runs again.
+fn ask(process: &Pin, signal: Signal) {
+    process.signal(signal);
+    process.signal(Signal::SIGCONT);
+}

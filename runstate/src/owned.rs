@@ -1,0 +1,286 @@
+//! The processes that a proof covers, followed as they fork and die.
+//!
+//! Ownership spreads in two ways only: from a parent to its child, and to a member of a group or
+//! session that an owned process shows to be the original one.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+
+use crate::record::Record;
+use crate::sys::{self, Census, Child, Pin, Status};
+
+/// Processes that are proven to belong together, and so may be stopped. Each is pinned, so an id
+/// that is recycled later cannot redirect a signal.
+#[derive(Debug)]
+pub struct Owned {
+    pub(crate) keeper: Keeper,
+    /// In the order found, so parents come before their children.
+    pub(crate) members: Vec<Member>,
+    /// Seen in the group or session at the last look, but not provably ours.
+    pub(crate) suspects: Vec<i32>,
+    /// Ours at the last look, but no pin could be had.
+    pub(crate) unpinned: Vec<i32>,
+    /// The recorded id, whose group and session are searched.
+    id: Option<i32>,
+    /// Reaped members whose groups may live on.
+    founders: Vec<Pin>,
+    sparing: Sparing,
+}
+
+/// The subreaper above the members, to which their orphans go.
+#[derive(Debug)]
+pub(crate) enum Keeper {
+    None,
+    /// A proven anchor. It is stopped last.
+    Anchor(Pin),
+    /// This process. The children in `others` are not part of the tree.
+    Caller {
+        pin: Pin,
+        others: HashSet<i32>,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) struct Member {
+    pub(crate) pin: Pin,
+    pub(crate) status: Status,
+    pub(crate) is_dead: bool,
+    pub(crate) is_spared: bool,
+    pub(crate) was_asked: bool,
+}
+
+/// Which descendants are left running.
+#[derive(Debug)]
+struct Sparing {
+    texts: Vec<String>,
+    session: i32,
+    program: Option<i32>,
+}
+
+impl Member {
+    pub(crate) fn new(pin: Pin, status: Status) -> Self {
+        Self { is_dead: pin.has_exited(), pin, status, is_spared: false, was_asked: false }
+    }
+
+    pub(crate) fn must_stop(&self) -> bool {
+        !self.is_dead && !self.is_spared
+    }
+}
+
+impl Owned {
+    fn new(keeper: Keeper, id: Option<i32>, spare: &[String], session: i32) -> Self {
+        Self {
+            keeper,
+            members: Vec::new(),
+            suspects: Vec::new(),
+            unpinned: Vec::new(),
+            id,
+            founders: Vec::new(),
+            sparing: Sparing { texts: spare.to_vec(), session, program: None },
+        }
+    }
+
+    pub(crate) fn anchor(record: &Record, anchor: Member) -> Self {
+        let (id, session) = (Some(record.pgid().get()), anchor.status.session);
+        Self::new(Keeper::Anchor(anchor.pin), id, &record.details.spare, session)
+    }
+
+    pub(crate) fn group(record: &Record, marked: Member) -> Self {
+        let (id, session) = (Some(record.pgid().get()), marked.status.session);
+        let mut owned = Self::new(Keeper::None, id, &record.details.spare, session);
+        owned.sparing.program = Some(marked.pin.pid());
+        owned.members.push(marked);
+        owned
+    }
+
+    /// Everything below the caller, which must be a subreaper that started all its children.
+    #[doc(hidden)]
+    pub fn own_descendants(spare: &[String]) -> io::Result<Self> {
+        Ok(Self::new(caller()?, None, spare, nix::unistd::getsid(None)?.as_raw()))
+    }
+
+    /// Names the program itself, which is never spared.
+    #[doc(hidden)]
+    pub fn set_program(&mut self, program: &Child) {
+        self.sparing.program = Some(program.pid());
+    }
+
+    /// What a dead anchor left in its session. Its zombie keeps the session's id from being
+    /// recycled. With `adopted`, the caller vouches that its orphans are the anchor's too.
+    #[doc(hidden)]
+    pub fn remains_of(anchor: &Child, adopted: bool, spare: &[String]) -> io::Result<Self> {
+        let keeper = if adopted { caller()? } else { Keeper::None };
+        let mut owned = Self::new(keeper, Some(anchor.pid()), spare, anchor.pid());
+        if let (Some(pin), Some(status)) = (Pin::open(anchor.pid())?, Status::of(anchor.pid()))
+            && anchor.is_unreaped()
+        {
+            // Its descriptors close a moment before its children move to their new parent.
+            sys::readable_among(
+                &[Some(pin.as_fd())],
+                Some(Instant::now() + Duration::from_secs(1)),
+            );
+            owned.members.push(Member::new(pin, status));
+        }
+        Ok(owned)
+    }
+
+    pub(crate) fn holds(&self, pid: i32) -> bool {
+        matches!(&self.keeper, Keeper::Anchor(pin) if pin.pid() == pid)
+            || self.members.iter().any(|member| member.pin.pid() == pid)
+    }
+
+    /// Looks again. False if something came and went unseen, and so may have left a child.
+    pub(crate) fn refresh(&mut self) -> bool {
+        self.update_members();
+        self.unpinned.clear();
+        let known = self.members.len();
+        let mut seen: HashSet<i32> = self.members.iter().map(|member| member.pin.pid()).collect();
+        match &self.keeper {
+            Keeper::None => {}
+            Keeper::Anchor(pin) => seen.extend([pin.pid()]),
+            Keeper::Caller { others, .. } => seen.extend(others),
+        }
+        let already_seen = seen.len();
+        self.add_children_of_keeper(&mut seen);
+        let walked = self.add_descendants(0, &mut seen);
+        self.add_group_members(&mut seen);
+        self.add_descendants(walked, &mut seen);
+        self.decide_spared();
+        let living_newcomers = self.members[known..].iter().filter(|m| !m.is_dead).count();
+        seen.len() - already_seen == living_newcomers + self.suspects.len()
+    }
+
+    fn update_members(&mut self) {
+        for mut member in std::mem::take(&mut self.members) {
+            let status = Status::of(member.pin.pid());
+            member.is_dead = member.pin.has_exited();
+            if !member.is_dead || member.pin.holds_id() {
+                member.status = status.unwrap_or(member.status);
+                self.members.push(member);
+            } else if self.id.is_some() {
+                self.founders.push(member.pin);
+            }
+        }
+        self.founders.retain(Pin::founded_a_living_group);
+    }
+
+    fn add_children_of_keeper(&mut self, seen: &mut HashSet<i32>) {
+        if let Keeper::Anchor(pin) | Keeper::Caller { pin, .. } = &self.keeper {
+            self.members.extend(new_children(pin, seen, &mut self.unpinned));
+        }
+    }
+
+    /// Walks down from `members[from..]`, and returns how many members there are then.
+    fn add_descendants(&mut self, mut from: usize, seen: &mut HashSet<i32>) -> usize {
+        while let Some(parent) = self.members.get(from) {
+            if parent.must_stop() {
+                let children = new_children(&parent.pin, seen, &mut self.unpinned);
+                self.members.extend(children);
+            }
+            from += 1;
+        }
+        from
+    }
+
+    fn add_group_members(&mut self, seen: &mut HashSet<i32>) {
+        self.suspects.clear();
+        let Some(recorded) = self.id else { return };
+        // While an anchor lives, everything that it started is below it.
+        if matches!(&self.keeper, Keeper::Anchor(pin) if !pin.has_exited()) {
+            return;
+        }
+        let census = Census::take();
+        let founded = self.pins().map(Pin::pid);
+        let ids: Vec<i32> = [recorded].into_iter().chain(founded).collect();
+        for &pid in ids.iter().flat_map(|&id| census.members_of(id)) {
+            if !seen.insert(pid) {
+                continue;
+            }
+            let Ok(Some(pin)) = Pin::open(pid) else { continue };
+            let Some(status) = Status::of(pid) else { continue };
+            if self.vouches_for(&status, recorded) && pin.holds_id() {
+                self.members.push(Member::new(pin, status));
+            } else if !pin.has_exited() && [status.group, status.session].contains(&recorded) {
+                self.suspects.push(pid);
+            } else {
+                // A stranger is there at every look, and must not count as news.
+                seen.remove(&pid);
+            }
+        }
+    }
+
+    fn pins(&self) -> impl Iterator<Item = &Pin> {
+        let anchor = match &self.keeper {
+            Keeper::Anchor(pin) => Some(pin),
+            Keeper::None | Keeper::Caller { .. } => None,
+        };
+        self.members.iter().map(|member| &member.pin).chain(&self.founders).chain(anchor)
+    }
+
+    /// An id is recycled only once its group and session are empty. So if something of ours is in
+    /// there after the candidate was seen there, the candidate is in the original.
+    fn vouches_for(&self, candidate: &Status, recorded: i32) -> bool {
+        let shares_recorded_id = |pin: &Pin| {
+            Status::of(pin.pid()).is_some_and(|ours| {
+                (ours.group == recorded && candidate.group == recorded)
+                    || (ours.session == recorded && candidate.session == recorded)
+            }) && pin.holds_id()
+        };
+        let founded_its_group =
+            |pin: &Pin| pin.pid() == candidate.group && pin.founded_a_living_group();
+        self.pins().any(|pin| founded_its_group(pin) || shares_recorded_id(pin))
+    }
+
+    fn decide_spared(&mut self) {
+        if self.sparing.texts.is_empty() {
+            return;
+        }
+        let living = self.members.iter().filter(|member| !member.is_dead);
+        let mut spared: HashMap<i32, bool> = living.map(|m| (m.pin.pid(), false)).collect();
+        for member in self.members.iter_mut().filter(|member| !member.is_dead) {
+            let parent = spared.get(&member.status.parent).copied();
+            member.is_spared =
+                parent == Some(true) || self.sparing.covers(&member.status, parent.is_none());
+            spared.insert(member.pin.pid(), member.is_spared);
+        }
+    }
+}
+
+impl Sparing {
+    fn covers(&self, process: &Status, is_orphan: bool) -> bool {
+        // Where the program is not known, any group leader might be it.
+        let is_program = self.program.unwrap_or(process.group) == process.pid;
+        if process.session == self.session && (is_program || !is_orphan) {
+            return false;
+        }
+        let command = sys::argv(process.pid).unwrap_or_default().join(&b' ');
+        let command = String::from_utf8_lossy(&command);
+        self.texts.iter().any(|text| command.contains(text.as_str()))
+    }
+}
+
+fn caller() -> io::Result<Keeper> {
+    let pin = Pin::open(Pid::this().as_raw())?.ok_or(io::ErrorKind::NotFound)?;
+    Ok(Keeper::Caller { pin, others: HashSet::new() })
+}
+
+fn new_children(parent: &Pin, seen: &mut HashSet<i32>, unpinned: &mut Vec<i32>) -> Vec<Member> {
+    let listed = sys::children(parent.pid());
+    if parent.has_exited() {
+        return Vec::new();
+    }
+    let confirm = |pid| {
+        let pin = Pin::open(pid).inspect_err(|_| unpinned.push(pid)).ok()??;
+        let status = Status::of(pid).or_else(|| {
+            sys::children(parent.pid()).contains(&pid).then(|| Status::hidden(pid, parent.pid()))
+        })?;
+        // Both still hold their ids, so the status was this child's and names this parent.
+        (status.parent == parent.pid() && pin.holds_id() && !parent.has_exited())
+            .then(|| Member::new(pin, status))
+    };
+    listed.into_iter().filter(|&pid| seen.insert(pid)).filter_map(confirm).collect()
+}

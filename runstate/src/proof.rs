@@ -1,0 +1,151 @@
+//! The kill decision. No other code turns a record into something that can be signalled.
+
+use std::io;
+
+use nix::unistd::getpgrp;
+
+use crate::birthplace::Birthplace;
+use crate::identity::{AnchorArgs, is_marked};
+use crate::owned::{Member, Owned};
+use crate::record::Record;
+use crate::sys::{self, Census, Pin, Status};
+
+/// Why a record gives no right to signal.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// Nothing but zombies is there, or the record is from an earlier boot.
+    #[error("nothing of it is running")]
+    Dead,
+    /// The id is in use, but nothing there shows both parts of the identity.
+    #[error("its id is in use, but not by a process with this entry and token")]
+    Mismatch {
+        /// Living members of a leaderless group or session. They may be the run's, or not.
+        suspects: Vec<i32>,
+    },
+    /// It is no usable record.
+    #[error("{0}")]
+    Malformed(String),
+    /// It is in use: the caller runs inside it, or its launcher is alive.
+    #[error("its run is still going")]
+    Live,
+    /// It is from another host, PID namespace or a newer format.
+    #[error("{0}")]
+    Foreign(String),
+    /// The system does not let us look.
+    #[error("{0}")]
+    Unreadable(String),
+}
+
+impl From<io::Error> for Refusal {
+    fn from(cause: io::Error) -> Self {
+        Self::Unreadable(format!("its processes cannot be examined: {cause}"))
+    }
+}
+
+/// Proves that the processes behind a record are the ones it was written for.
+///
+/// This says whose they are, not whether their launcher still wants them: a
+/// [`Sweep`](crate::Sweep) asks that too.
+pub fn prove(record: &Record) -> Result<Owned, Refusal> {
+    prove_all(&[record]).remove(0)
+}
+
+pub(crate) fn prove_all(records: &[&Record]) -> Vec<Result<Owned, Refusal>> {
+    let support = sys::check_support().map_err(Refusal::from);
+    let by_leader: Vec<_> =
+        records.iter().map(|record| support.clone().and_then(|()| prove_leader(record))).collect();
+    // Taken only after the leaders were seen gone, so it misses nothing that they forked.
+    let mut census = None;
+    let finish = |(record, proof): (&&Record, Result<Option<Owned>, Refusal>)| match proof? {
+        Some(owned) => Ok(owned),
+        None => prove_member(record, census.get_or_insert_with(Census::take)),
+    };
+    records.iter().zip(by_leader).map(finish).map(|proof| refuse_own_ancestors(proof?)).collect()
+}
+
+/// `None` when the leader is gone.
+fn prove_leader(record: &Record) -> Result<Option<Owned>, Refusal> {
+    if let Some(born) = &record.details.born {
+        born.check_against(Birthplace::here())?;
+    }
+    let id = record.pgid().get();
+    if id == getpgrp().as_raw() {
+        return Err(Refusal::Malformed("it names the sweeper's own process group".to_owned()));
+    }
+    match examine(id, record)? {
+        Sighting::Marked { process, is_anchor: true } => Ok(Some(Owned::anchor(record, process))),
+        Sighting::Marked { process, .. } => Ok(Some(Owned::group(record, process))),
+        Sighting::Unmarked(_) => Err(Refusal::Mismatch { suspects: Vec::new() }),
+        Sighting::Gone => Ok(None),
+    }
+}
+
+fn prove_member(record: &Record, census: &Census) -> Result<Owned, Refusal> {
+    let id = record.pgid().get();
+    let belongs = |status: &Status| status.group == id || status.session == id;
+    let mut suspects = Vec::new();
+    let mut unreadable = None;
+    for &pid in census.members_of(id) {
+        match examine(pid, record) {
+            Ok(Sighting::Marked { process, .. }) if belongs(&process.status) => {
+                return Ok(Owned::group(record, process));
+            }
+            Ok(Sighting::Unmarked(status)) if belongs(&status) => suspects.push(pid),
+            Ok(_) => {}
+            Err(cause) => unreadable = Some(cause),
+        }
+    }
+    if let Some(cause) = unreadable {
+        return Err(cause.into());
+    }
+    if !suspects.is_empty() {
+        return Err(Refusal::Mismatch { suspects });
+    }
+    if census.members_of(id).is_empty() {
+        if sys::group_exists(id) {
+            return Err(Refusal::Unreadable("/proc hides the members of its group".to_owned()));
+        }
+        // No process has the id, but a thread may.
+        if sys::id_is_taken(id) && Pin::open(id)?.is_none() {
+            return Err(Refusal::Mismatch { suspects });
+        }
+    }
+    Err(Refusal::Dead)
+}
+
+enum Sighting {
+    Gone,
+    Unmarked(Status),
+    Marked { process: Member, is_anchor: bool },
+}
+
+/// Pins, reads, and checks the pin. If the pinned process still lives after the reads, its id
+/// was never free, so they described it and no successor.
+fn examine(pid: i32, record: &Record) -> io::Result<Sighting> {
+    let Some(pin) = Pin::open(pid)? else { return Ok(Sighting::Gone) };
+    let argv = sys::argv(pid);
+    let status = Status::of(pid);
+    if pin.has_exited() {
+        return Ok(Sighting::Gone);
+    }
+    let argv = argv?;
+    let status = status.ok_or_else(|| io::Error::other("/proc hides it"))?;
+    Ok(if is_marked(&argv, record.entry(), record.token()) {
+        let is_anchor = AnchorArgs::parse(&argv).is_some();
+        Sighting::Marked { process: Member::new(pin, status), is_anchor }
+    } else if argv.is_empty() && status.is_ending() {
+        // An exiting process drops its arguments a moment before it becomes a zombie.
+        Sighting::Gone
+    } else {
+        Sighting::Unmarked(status)
+    })
+}
+
+fn refuse_own_ancestors(mut owned: Owned) -> Result<Owned, Refusal> {
+    owned.refresh();
+    if sys::ancestors().into_iter().any(|pid| owned.holds(pid)) {
+        return Err(Refusal::Live);
+    }
+    Ok(owned)
+}

@@ -1,0 +1,127 @@
+//! What is stored about one spawn.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::birthplace::Birthplace;
+use crate::id::{RunId, SpawnId};
+use crate::identity::{Entry, InvalidIdentity, Pgid, Token};
+use crate::proof::Refusal;
+
+/// The version of every stored or printed document.
+pub const FORMAT_VERSION: u32 = 1;
+
+const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+
+/// A claim that a process group was started with a certain identity. Only [`prove`](crate::prove)
+/// can say whether it still holds.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    version: u32,
+    pgid: Pgid,
+    entry: Entry,
+    ownership_token: Token,
+    #[serde(flatten)]
+    pub(crate) details: Details,
+}
+
+/// The optional part of a record. Other launchers write none of it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Details {
+    /// The checkout.
+    pub root: Option<PathBuf>,
+    /// The run.
+    pub run: Option<RunId>,
+    /// The spawn.
+    pub spawn: Option<SpawnId>,
+    /// The service, for messages.
+    pub name: Option<String>,
+    /// The grace period.
+    pub grace_ms: Option<u64>,
+    /// The grace period plus the time that a stop command may take.
+    pub stop_ms: Option<u64>,
+    /// The number of the signal that asks it to stop.
+    pub stop_signal: Option<i32>,
+    /// Detached descendants with one of these texts in their command line are left running.
+    pub spare: Vec<String>,
+    /// Where `pgid` has its meaning.
+    pub born: Option<Birthplace>,
+}
+
+impl Record {
+    /// A record of a group in this PID namespace.
+    pub fn new(pgid: Pgid, entry: Entry, token: Token) -> Self {
+        let details = Details { born: Some(Birthplace::here().clone()), ..Details::default() };
+        Self { version: FORMAT_VERSION, pgid, entry, ownership_token: token, details }
+    }
+
+    /// Reads one record. The error is [`Refusal::Malformed`], or [`Refusal::Foreign`] for a newer
+    /// format.
+    pub fn from_json(json: &[u8]) -> Result<Self, Refusal> {
+        Self::from_value(&parse(json)?)
+    }
+
+    pub(crate) fn from_value(value: &Value) -> Result<Self, Refusal> {
+        if let Some(version) = value["version"].as_u64().filter(|&v| v > FORMAT_VERSION.into()) {
+            return Err(Refusal::Foreign(format!("it has the newer format {version}")));
+        }
+        let text = |key: &str| value[key].as_str().unwrap_or_default();
+        let malformed = |cause: InvalidIdentity| Refusal::Malformed(cause.to_string());
+        Ok(Self {
+            version: FORMAT_VERSION,
+            pgid: Pgid::new(value["pgid"].as_i64().unwrap_or_default()).map_err(malformed)?,
+            entry: Entry::new(text("entry")).map_err(malformed)?,
+            ownership_token: Token::new(text("ownershipToken")).map_err(malformed)?,
+            // Other launchers may use these names for other things. The proof needs none of them.
+            details: Details::deserialize(value).unwrap_or_default(),
+        })
+    }
+
+    /// The record as it is stored.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a record holds only UTF-8")
+    }
+
+    /// The group's id, which is its leader's.
+    pub fn pgid(&self) -> Pgid {
+        self.pgid
+    }
+
+    /// The first part of the identity.
+    pub fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    /// The second part of the identity.
+    pub fn token(&self) -> &Token {
+        &self.ownership_token
+    }
+
+    #[doc(hidden)]
+    pub fn with_details(self, details: Details) -> Self {
+        Self { details, ..self }
+    }
+
+    pub(crate) fn grace(&self) -> Duration {
+        self.details.grace_ms.map_or(DEFAULT_GRACE, Duration::from_millis)
+    }
+
+    pub(crate) fn stop_command_time(&self) -> Duration {
+        Duration::from_millis(self.details.stop_ms.unwrap_or(0)).saturating_sub(self.grace())
+    }
+
+    pub(crate) fn stop_signal(&self) -> Signal {
+        let stored = self.details.stop_signal.and_then(|number| Signal::try_from(number).ok());
+        stored.unwrap_or(Signal::SIGINT)
+    }
+}
+
+pub(crate) fn parse(json: &[u8]) -> Result<Value, Refusal> {
+    serde_json::from_slice(json).map_err(|cause| Refusal::Malformed(format!("not JSON: {cause}")))
+}

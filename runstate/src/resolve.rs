@@ -1,0 +1,164 @@
+//! Which run a command means. Recency is not identity, and ambiguity fails closed.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use crate::id::{RunId, SpawnId};
+use crate::identity::{AnchorArgs, is_marked};
+use crate::journal::{Parent, RunInfo};
+use crate::store::{StateDir, StateError};
+use crate::sys;
+
+/// What the caller knows.
+#[derive(Clone, Copy, Debug)]
+pub struct Question<'a> {
+    /// `--run`.
+    pub flag: Option<&'a str>,
+    /// `NEO_HARNESS_RUN`.
+    pub env_run: Option<&'a str>,
+    /// `NEO_HARNESS_SPAWN`.
+    pub env_spawn: Option<&'a str>,
+    /// The caller's checkout.
+    pub root: &'a Path,
+}
+
+/// What decided the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// `--run`.
+    Flag,
+    /// `NEO_HARNESS_RUN`.
+    Env,
+    /// A proven anchor among the caller's ancestors.
+    Ancestor,
+    /// The checkout's only live run.
+    ActiveSingleton,
+}
+
+impl Source {
+    /// As `whoami` prints it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Flag => "flag",
+            Self::Env => "env",
+            Self::Ancestor => "ancestor",
+            Self::ActiveSingleton => "active_singleton",
+        }
+    }
+}
+
+/// A live run.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    /// The run.
+    pub info: RunInfo,
+    /// Its spawn inside which the caller runs, if any.
+    pub spawn: Option<SpawnId>,
+    /// What decided.
+    pub source: Source,
+}
+
+/// Why no run is meant.
+#[derive(Debug, thiserror::Error)]
+pub enum ResolveError {
+    /// An explicit id has no fallback.
+    #[error(
+        "{named_by} names the run `{id}`, which is not live\n`neo-harness status` lists the runs"
+    )]
+    NotLive {
+        /// The flag or variable.
+        named_by: &'static str,
+        /// Its value.
+        id: String,
+    },
+    /// There is none.
+    #[error(
+        "no run is live in this checkout\nstart one with `neo-harness up`, or name another checkout's with --run ID"
+    )]
+    Nothing,
+    /// There are several.
+    #[error("{} runs are live in this checkout; say which with --run ID{}", .0.len(), list(.0))]
+    Ambiguous(Vec<RunInfo>),
+    /// State cannot be used.
+    #[error(transparent)]
+    State(#[from] StateError),
+}
+
+fn list(runs: &[RunInfo]) -> String {
+    runs.iter().fold(String::new(), |mut text, run| {
+        let lane = run.lane.as_ref().map(|lane| format!("  (lane {lane})")).unwrap_or_default();
+        let _ = write!(text, "\n--run {}{lane}", run.id);
+        text
+    })
+}
+
+/// Tries the flag, the environment, the caller's ancestors, and last the checkout's only run.
+pub fn resolve(state: &StateDir, question: Question<'_>) -> Result<Resolved, ResolveError> {
+    let enclosing = enclosing_spawns(state);
+    let explicit = |id: &str, named_by, source| {
+        let info = id.parse().ok().and_then(|id| live_info(state, id));
+        let info = info.ok_or_else(|| ResolveError::NotLive { named_by, id: id.to_owned() })?;
+        let mut spawns = enclosing.iter().copied().chain(spawn_in_env(state, question));
+        let spawn = spawns.find(|at| at.run == info.id).map(|at| at.spawn);
+        Ok(Resolved { info, spawn, source })
+    };
+    if let Some(id) = question.flag {
+        return explicit(id, "--run", Source::Flag);
+    }
+    let nearest = enclosing.first().and_then(|at| Some((at.spawn, live_info(state, at.run)?)));
+    if let Some(id) = question.env_run {
+        // A variable that an outer run set says nothing about the inner run that we are in.
+        let is_outer = |outer: RunId| outer.to_string() == id;
+        let is_stale = nearest.as_ref().is_some_and(|(_, inner)| {
+            !is_outer(inner.id)
+                && (enclosing.iter().any(|at| is_outer(at.run))
+                    || inner.parent.is_some_and(|parent| is_outer(parent.run)))
+        });
+        if !is_stale {
+            return explicit(id, "NEO_HARNESS_RUN", Source::Env);
+        }
+    }
+    if let Some((spawn, info)) = nearest {
+        return Ok(Resolved { info, spawn: Some(spawn), source: Source::Ancestor });
+    }
+    let mut candidates = state.live_runs()?;
+    candidates.retain(|run| run.root == question.root && run.guest_of.is_none());
+    match candidates.len() {
+        0 => Err(ResolveError::Nothing),
+        1 => Ok(Resolved {
+            info: candidates.remove(0),
+            spawn: None,
+            source: Source::ActiveSingleton,
+        }),
+        _ => Err(ResolveError::Ambiguous(candidates)),
+    }
+}
+
+/// The spawn inside which a new run begins: the nearest proven anchor, else the one that the
+/// environment names, for a wrapper that has cut the line of ancestors.
+pub fn enclosing_spawn(state: &StateDir, question: Question<'_>) -> Option<Parent> {
+    enclosing_spawns(state).first().copied().or_else(|| spawn_in_env(state, question))
+}
+
+fn live_info(state: &StateDir, id: RunId) -> Option<RunInfo> {
+    Some(state.run(id)).filter(|run| run.is_live())?.info()
+}
+
+fn spawn_in_env(state: &StateDir, question: Question<'_>) -> Option<Parent> {
+    let (run, spawn) = (question.env_run?.parse().ok()?, question.env_spawn?.parse().ok()?);
+    live_info(state, run)?;
+    state.run(run).record(spawn).map(|_| Parent { run, spawn })
+}
+
+/// The proven anchors of live runs above this process, nearest first.
+fn enclosing_spawns(state: &StateDir) -> Vec<Parent> {
+    let proven = |pid| {
+        let argv = sys::argv(pid).ok()?;
+        let AnchorArgs { run, spawn, .. } = AnchorArgs::parse(&argv)?;
+        let record = state.run(run).record(spawn)?;
+        let info = live_info(state, run)?;
+        (record.pgid().get() == pid && is_marked(&argv, record.entry(), record.token()))
+            .then_some(Parent { run: info.guest_of.unwrap_or(run), spawn })
+    };
+    sys::ancestors().into_iter().skip(1).filter_map(proven).collect()
+}

@@ -1,0 +1,260 @@
+//! One run's directory: its lock, records and logs.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::geteuid;
+
+use crate::id::{RunId, SpawnId};
+use crate::journal::{Journal, JournalEntry, RunInfo, RunView};
+use crate::ladder::Outcome;
+use crate::logs;
+use crate::record::Record;
+use crate::store::{
+    LOGS_PREFIX, RUN_PREFIX, StateDir, StateError, UNNAMED_PREFIX, privacy_problem,
+};
+
+const JOURNAL: &str = "journal.jsonl";
+/// A record can hold little more than the largest config file does.
+const RECORD_LIMIT: u64 = 2 << 20;
+
+/// Where a run keeps its state. It need not exist.
+#[derive(Clone, Debug)]
+pub struct RunDir {
+    state: StateDir,
+    id: RunId,
+    path: PathBuf,
+}
+
+/// What stays of a run that has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    /// It passed.
+    Nothing,
+    /// It did not pass.
+    Logs,
+}
+
+impl RunDir {
+    pub(crate) fn new(state: StateDir, id: RunId) -> Self {
+        Self { path: state.child(RUN_PREFIX, id), state, id }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> RunId {
+        self.id
+    }
+
+    /// The directory itself.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The FIFO on which the launcher takes requests.
+    pub fn control_path(&self) -> PathBuf {
+        self.path.join("control")
+    }
+
+    /// The private directory that the run's children share.
+    pub fn tmp_path(&self) -> PathBuf {
+        self.path.join("tmp")
+    }
+
+    /// Where a spawn's record is.
+    pub fn record_path(&self, spawn: SpawnId) -> PathBuf {
+        self.path.join(format!("{spawn}.json"))
+    }
+
+    /// Where an anchor notes a stop that did not go smoothly, beside its record.
+    pub fn note_path(record: &Path) -> PathBuf {
+        record.with_extension("stopped")
+    }
+
+    pub(crate) fn read_note(record: &Path) -> Option<Outcome> {
+        serde_json::from_slice(&read_own_file(&Self::note_path(record)).ok()?).ok()
+    }
+
+    /// Whether the launcher holds its lock. A lock that cannot be probed counts as held.
+    pub fn is_live(&self) -> bool {
+        match File::open(&self.path) {
+            Ok(dir) => dir.try_lock_shared().is_err(),
+            Err(cause) => cause.kind() != io::ErrorKind::NotFound,
+        }
+    }
+
+    pub(crate) fn is_private(&self) -> bool {
+        fs::symlink_metadata(&self.path).is_ok_and(|found| privacy_problem(&found).is_none())
+    }
+
+    /// The journal, open for reading. It stays readable after the run has removed it.
+    pub fn open_journal(&self) -> io::Result<File> {
+        open_own_file(&self.path.join(JOURNAL), OpenOptions::new().read(true))
+    }
+
+    /// The journal, open for appending.
+    pub fn journal(&self) -> Result<Journal, StateError> {
+        let path = self.path.join(JOURNAL);
+        let file = open_own_file(&path, OpenOptions::new().append(true));
+        Ok(Journal::new(file.map_err(StateError::at(&path))?))
+    }
+
+    /// What was fixed when the run began. `None` if that cannot be read.
+    pub fn info(&self) -> Option<RunInfo> {
+        let mut line = Vec::new();
+        let mut journal = BufReader::new(self.open_journal().ok()?.take(16 * RECORD_LIMIT));
+        journal.read_until(b'\n', &mut line).ok()?;
+        Some(RunView::read(&*line)?.info).filter(|info| info.id == self.id)
+    }
+
+    /// The run as its journal has it now. `None` if that cannot be read.
+    pub fn view(&self) -> Option<RunView> {
+        RunView::read(self.open_journal().ok()?).filter(|view| view.info.id == self.id)
+    }
+
+    /// A spawn's record, if it is there and well-formed.
+    pub fn record(&self, spawn: SpawnId) -> Option<Record> {
+        Record::from_json(&read_own_file(&self.record_path(spawn)).ok()?).ok()
+    }
+
+    pub(crate) fn record_paths(&self) -> io::Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "json") {
+                paths.push(path);
+            }
+        }
+        paths.sort_unstable();
+        Ok(paths)
+    }
+
+    /// Removes the directory, unless a record is left in it. Returns where its logs are then.
+    pub fn retire(&self, keep: Keep) -> Option<PathBuf> {
+        if !self.record_paths().ok()?.is_empty() {
+            return Some(self.path.clone());
+        }
+        let logs = if keep == Keep::Logs { logs::logs_in(&self.path) } else { Vec::new() };
+        if logs.is_empty() {
+            let _ = remove_tree(&self.path);
+            return None;
+        }
+        for path in fs::read_dir(&self.path).ok()?.flatten().map(|entry| entry.path()) {
+            if !logs.iter().any(|(log, _)| *log == path) {
+                let _ = remove_tree(&path);
+            }
+        }
+        let kept = self.state.child(LOGS_PREFIX, self.id);
+        fs::rename(&self.path, &kept).ok()?;
+        let ids = self.state.ids(LOGS_PREFIX).unwrap_or_default();
+        logs::prune(ids.into_iter().map(|id| self.state.child(LOGS_PREFIX, id)).collect());
+        Some(kept)
+    }
+}
+
+/// A run's directory in its launcher's hands. The run is live until this is dropped.
+#[derive(Debug)]
+pub struct LockedRun {
+    /// The directory.
+    pub dir: RunDir,
+    /// Its journal.
+    pub journal: Journal,
+    _lock: File,
+}
+
+impl LockedRun {
+    /// Makes the directory, and names it only once it is locked and described, so that nobody can
+    /// take it for abandoned. The lock is on the directory because systemd-tmpfiles deletes a
+    /// locked file, and is an `flock` because threads share an `fcntl` lock.
+    pub fn create(state: &StateDir, info: &RunInfo) -> Result<Self, StateError> {
+        state.create()?;
+        let dir = state.run(info.id);
+        let unnamed = state.child(UNNAMED_PREFIX, info.id);
+        let create = || {
+            DirBuilder::new().mode(0o700).create(&unnamed)?;
+            let lock = File::open(&unnamed)?;
+            lock.lock()?;
+            let journal = Journal::new(create_private(&unnamed.join(JOURNAL))?);
+            journal.append(&JournalEntry::Run(Box::new(info.clone())))?;
+            fs::rename(&unnamed, &dir.path)?;
+            Ok((lock, journal))
+        };
+        let (lock, journal) = create().map_err(|cause| {
+            let _ = fs::remove_dir_all(&unnamed);
+            StateError::at(state.path())(cause)
+        })?;
+        Ok(Self { dir, journal, _lock: lock })
+    }
+
+    /// Stores a record whole or not at all. No fsync: processes do not outlive the machine.
+    pub fn write_record(&self, spawn: SpawnId, record: &Record) -> Result<(), StateError> {
+        let path = self.dir.record_path(spawn);
+        let draft = path.with_extension("draft");
+        create_private(&draft)
+            .and_then(|mut file| io::Write::write_all(&mut file, record.to_json().as_bytes()))
+            .and_then(|()| fs::rename(&draft, &path))
+            .map_err(StateError::at(&self.dir.path))
+    }
+
+    /// Removes the record of a spawn that is gone. One that stays is swept as dead.
+    pub fn clear_record(&self, spawn: SpawnId) {
+        let _ = fs::remove_file(self.dir.record_path(spawn));
+    }
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)
+}
+
+/// Opens a regular file of this user's. A symlink is not followed, and a FIFO does not block.
+pub(crate) fn open_own_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let not_ours = || io::Error::new(io::ErrorKind::InvalidData, "not a regular file of this user");
+    let file = match options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path) {
+        Err(cause) if matches!(cause.raw_os_error(), Some(libc::ELOOP | libc::ENXIO)) => {
+            return Err(not_ours());
+        }
+        other => other?,
+    };
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.uid() != geteuid().as_raw() {
+        return Err(not_ours());
+    }
+    Ok(file)
+}
+
+/// Fails with `InvalidData` for what can be no record.
+pub(crate) fn read_own_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1024);
+    open_own_file(path, OpenOptions::new().read(true))?
+        .take(RECORD_LIMIT)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() as u64 == RECORD_LIMIT {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "too large for a record"));
+    }
+    Ok(bytes)
+}
+
+/// Removes a file or a tree, without following symlinks.
+pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() == io::ErrorKind::IsADirectory => {
+            // Tools such as Go's module cache leave read-only directories behind.
+            fs::remove_dir_all(path).or_else(|_| {
+                make_writable(path);
+                fs::remove_dir_all(path)
+            })
+        }
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+fn make_writable(dir: &Path) {
+    let _ = fs::set_permissions(dir, Permissions::from_mode(0o700));
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            make_writable(&entry.path());
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What a sweep says about each record.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::ladder::{Outcome, Process};
+use crate::proof::Refusal;
+use crate::record::FORMAT_VERSION;
+
+/// What a sweep made of a record. Only `Stopped` involves a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It was proven, and got the ladder.
+    Stopped,
+    /// It was proven, in a dry run.
+    Owned,
+    /// See [`Refusal::Mismatch`].
+    Mismatch,
+    /// See [`Refusal::Dead`].
+    Dead,
+    /// See [`Refusal::Malformed`].
+    Malformed,
+    /// See [`Refusal::Live`].
+    Live,
+    /// See [`Refusal::Foreign`].
+    Foreign,
+    /// See [`Refusal::Unreadable`].
+    Unreadable,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Stopped => "stopped",
+            Self::Owned => "owned",
+            Self::Mismatch => "mismatch",
+            Self::Dead => "dead",
+            Self::Malformed => "malformed",
+            Self::Live => "live",
+            Self::Foreign => "foreign",
+            Self::Unreadable => "unreadable",
+        })
+    }
+}
+
+impl Serialize for Verdict {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// One record, judged.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The recorded id, if it is an integer.
+    pub pgid: Option<i64>,
+    /// The recorded entry, if it is text.
+    pub entry: Option<String>,
+    /// The verdict.
+    pub verdict: Verdict,
+    /// Whether anything needed SIGKILL.
+    pub forced: bool,
+    /// Proven processes that are still alive.
+    pub survivors: Vec<i32>,
+    /// Processes that may be the run's, but got no signal for want of proof.
+    pub suspects: Vec<i32>,
+    /// The run that wrote the record, if it says.
+    pub run: Option<String>,
+    /// The service, if the record says.
+    pub name: Option<String>,
+    /// Why, for people.
+    pub reason: String,
+    /// Whether the record is still there afterwards, or would be.
+    pub kept: bool,
+}
+
+impl Finding {
+    /// A record that is proven, and not yet stopped.
+    pub(super) fn owned(record: &Value) -> Self {
+        let text = |key: &str| record[key].as_str().map(str::to_owned);
+        Self {
+            pgid: record["pgid"].as_i64(),
+            entry: text("entry"),
+            verdict: Verdict::Owned,
+            forced: false,
+            survivors: Vec::new(),
+            suspects: Vec::new(),
+            run: text("run"),
+            name: text("name"),
+            reason: "its entry and token match".to_owned(),
+            kept: false,
+        }
+    }
+
+    pub(super) fn refuse(&mut self, refusal: Refusal) {
+        self.reason = refusal.to_string();
+        (self.verdict, self.kept) = match refusal {
+            Refusal::Dead => (Verdict::Dead, false),
+            Refusal::Malformed(_) => (Verdict::Malformed, false),
+            Refusal::Mismatch { suspects } => {
+                self.suspects = suspects;
+                (Verdict::Mismatch, false)
+            }
+            Refusal::Live => (Verdict::Live, true),
+            Refusal::Foreign(_) => (Verdict::Foreign, true),
+            Refusal::Unreadable(_) => (Verdict::Unreadable, true),
+        };
+    }
+
+    pub(super) fn record_stop(&mut self, outcome: &Outcome) {
+        let pids = |processes: &[Process]| processes.iter().map(|process| process.pid).collect();
+        self.verdict = Verdict::Stopped;
+        self.forced |= outcome.forced;
+        self.survivors = pids(&outcome.survivors);
+        self.suspects = pids(&outcome.suspects);
+        self.kept = !self.survivors.is_empty();
+    }
+}
+
+/// All that a sweep found. It serializes as `sweep --json` prints it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SweepReport {
+    version: u32,
+    /// One for each record that the sweep covered.
+    pub records: Vec<Finding>,
+    /// Where a run-state file that cannot be parsed went, or in a dry run would go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<PathBuf>,
+}
+
+impl SweepReport {
+    pub(super) fn new(records: Vec<Finding>) -> Self {
+        Self { version: FORMAT_VERSION, records, moved_to: None }
+    }
+
+    /// Whether something proven outlived its stop.
+    pub fn has_survivors(&self) -> bool {
+        let stopped = self.records.iter().filter(|finding| finding.verdict == Verdict::Stopped);
+        stopped.flat_map(|finding| &finding.survivors).next().is_some()
+    }
+}

@@ -1,0 +1,185 @@
+//! Sweeping the state directory.
+
+use std::collections::HashSet;
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Finding, Sweep, SweepError, SweepReport, Verdict};
+use crate::id::RunId;
+use crate::ladder::{Ladder, SURVIVAL};
+use crate::proof::{Refusal, prove_all};
+use crate::record::{self, Record};
+use crate::run_dir::{Keep, RunDir, open_own_file, read_own_file, remove_tree};
+use crate::store::{StateDir, StateError, UNNAMED_PREFIX, lock_within};
+
+const FOREIGN_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A directory is unlocked for microseconds after it is made. One this old has no launcher.
+const UNNAMED_LIFETIME: Duration = Duration::from_secs(60);
+
+struct Case {
+    run: RunId,
+    path: PathBuf,
+    finding: Finding,
+    /// Taken once the verdict is in.
+    open: Option<Record>,
+    /// Sweepers queue on the record's own lock, so a run that is being swept never looks live.
+    turn: Option<File>,
+}
+
+pub(super) fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, SweepError> {
+    let mut cases = Vec::new();
+    let mut abandoned = Vec::new();
+    for run in state.runs()? {
+        let is_live = run.is_live();
+        if (is_live && options.skip_live) || !run.is_private() {
+            continue;
+        }
+        let paths = match run.record_paths() {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+            other => other.map_err(StateError::at(run.path()))?,
+        };
+        cases.extend(paths.into_iter().filter_map(|path| read(options, &run, path, is_live)));
+        if !is_live {
+            abandoned.push(run);
+        }
+    }
+    judge(options, &mut cases, false);
+    // What is still open was in another sweeper's hands. Its caller may need the ports, so wait.
+    for case in &cases {
+        if let (Some(record), Some(turn)) = (&case.open, &case.turn) {
+            let policy = options.policy(record);
+            lock_within(
+                turn,
+                (policy.grace + policy.stop_command_time).saturating_add(2 * SURVIVAL),
+            );
+            // Holding one turn while waiting for the next could block that sweeper in turn.
+            let _ = turn.unlock();
+        }
+    }
+    judge(options, &mut cases, true);
+    if !options.dry_run {
+        for run in abandoned {
+            run.retire(Keep::Logs);
+        }
+        remove_unnamed(state)?;
+    }
+    Ok(SweepReport::new(cases.into_iter().map(|case| case.finding).collect()))
+}
+
+/// `None` if the record is gone, or outside the sweep's scope.
+fn read(options: &Sweep, run: &RunDir, path: PathBuf, is_live: bool) -> Option<Case> {
+    let value = match read_own_file(&path) {
+        Ok(json) => record::parse(&json),
+        Err(cause) => Err(match cause.kind() {
+            io::ErrorKind::NotFound => return None,
+            io::ErrorKind::InvalidData => Refusal::Malformed(cause.to_string()),
+            _ => Refusal::Unreadable(format!("the record cannot be read: {cause}")),
+        }),
+    };
+    let finding = Finding::owned(value.as_ref().unwrap_or(&Value::Null));
+    let record = value.and_then(|value| Record::from_value(&value));
+    if record.as_ref().is_ok_and(|record| !covers(options, record)) {
+        return None;
+    }
+    let mut case = Case { run: run.id(), path, finding, open: None, turn: None };
+    match record {
+        _ if is_live => case.finding.refuse(Refusal::Live),
+        Ok(record) => case.open = Some(record),
+        Err(refusal) => {
+            case.finding.refuse(refusal);
+            case.close(options);
+        }
+    }
+    Some(case)
+}
+
+fn covers(options: &Sweep, record: &Record) -> bool {
+    options.checkout.as_ref().is_none_or(|checkout| match &record.details.root {
+        Some(root) => root == checkout || matches!(root.try_exists(), Ok(false)),
+        None => Path::new(record.entry().as_str()).starts_with(checkout),
+    })
+}
+
+/// Closes every open case, except, unless `barge_in`, those that another sweeper is working on.
+fn judge(options: &Sweep, cases: &mut [Case], barge_in: bool) {
+    let mut open: Vec<(Record, &mut Case)> =
+        cases.iter_mut().filter_map(|case| Some((case.open.take()?, case))).collect();
+    if open.is_empty() {
+        return;
+    }
+    let proofs = prove_all(&open.iter().map(|(record, _)| record).collect::<Vec<_>>());
+    let around_us: HashSet<RunId> = (open.iter().zip(&proofs))
+        .filter(|(_, proof)| matches!(proof, Err(Refusal::Live)))
+        .map(|((_, case), _)| case.run)
+        .collect();
+    let (mut ladders, mut stopping) = (Vec::new(), Vec::new());
+    for ((record, case), proof) in open.drain(..).zip(proofs) {
+        let proof = if around_us.contains(&case.run) { Err(Refusal::Live) } else { proof };
+        let may_be_running = matches!(proof, Ok(_) | Err(Refusal::Mismatch { .. }));
+        if may_be_running && !options.dry_run && !case.take_turn() && !barge_in {
+            case.open = Some(record);
+            continue;
+        }
+        let survivors = || RunDir::read_note(&case.path).unwrap_or_default().survivors;
+        match proof {
+            Ok(owned) if options.dry_run => {
+                let still_there = survivors().into_iter().map(|process| process.pid);
+                case.finding.survivors = still_there.filter(|&pid| owned.holds(pid)).collect();
+            }
+            Ok(owned) => {
+                let mut ladder = Ladder::start(owned, options.policy(&record));
+                // Its anchor has been through all of the ladder already.
+                if !survivors().is_empty() {
+                    ladder.hurry();
+                }
+                ladders.push(ladder);
+                stopping.push(case);
+            }
+            Err(refusal) => {
+                case.finding.refuse(refusal);
+                case.close(options);
+            }
+        }
+    }
+    for (case, outcome) in stopping.into_iter().zip(Ladder::climb_all(ladders)) {
+        case.finding.forced = RunDir::read_note(&case.path).is_some_and(|note| note.forced);
+        case.finding.record_stop(&outcome);
+        case.close(options);
+    }
+}
+
+impl Case {
+    fn take_turn(&mut self) -> bool {
+        self.turn = open_own_file(&self.path, OpenOptions::new().read(true)).ok();
+        self.turn.as_ref().is_none_or(|turn| lock_within(turn, Duration::ZERO))
+    }
+
+    fn close(&mut self, options: &Sweep) {
+        if self.finding.verdict == Verdict::Foreign && is_older(&self.path, FOREIGN_LIFETIME) {
+            self.finding.kept = false;
+        }
+        if !self.finding.kept && !options.dry_run {
+            self.finding.kept = remove_tree(&self.path).is_err();
+        }
+        self.turn = None;
+    }
+}
+
+fn is_older(path: &Path, age: Duration) -> bool {
+    let modified = fs::symlink_metadata(path).and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
+}
+
+fn remove_unnamed(state: &StateDir) -> Result<(), StateError> {
+    for path in state.ids(UNNAMED_PREFIX)?.into_iter().map(|id| state.child(UNNAMED_PREFIX, id)) {
+        let is_unlocked = || File::open(&path).is_ok_and(|dir| dir.try_lock_shared().is_ok());
+        if is_older(&path, UNNAMED_LIFETIME) && is_unlocked() {
+            let _ = remove_tree(&path);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,267 @@
+//! Starting a program in a known state, and holding it until it is reaped.
+//!
+//! `std::process::Command` passes ignored signals and stray descriptors on, and copies the whole
+//! address space once it has to run anything before exec.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::{io, ptr};
+
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::unistd::{Pid, getppid, setpgid, setsid};
+use rustix::process::{Resource, WaitId, WaitIdOptions, WaitOptions, setrlimit, waitid, waitpid};
+use serde::{Deserialize, Serialize};
+
+use super::descriptors::INHERITED_LIMIT;
+
+/// Where a child goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grouping {
+    /// It leads a new Unix session.
+    NewSession,
+    /// It leads a new group in the caller's session.
+    NewGroup,
+    /// It joins this group of the caller's session.
+    Join(i32),
+}
+
+/// Everything that a child starts with.
+pub struct Launch<'a> {
+    /// A path; `PATH` is not searched.
+    pub program: &'a CStr,
+    /// Its arguments, the first included.
+    pub argv: &'a [&'a CStr],
+    /// Its environment as `KEY=VALUE`.
+    pub env: &'a [&'a CStr],
+    /// Its directory, if not the caller's.
+    pub cwd: Option<&'a CStr>,
+    /// Its descriptors 0, 1, 2 and so on, eight at most. `None` and all others are closed.
+    pub descriptors: &'a [Option<BorrowedFd<'a>>],
+    /// Its group and session.
+    pub grouping: Grouping,
+    /// What it gets when the calling thread dies.
+    pub death_signal: Option<Signal>,
+    /// Whether it starts with every signal blocked, rather than none.
+    pub block_signals: bool,
+}
+
+/// How far a spawn got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
+    /// Making the process.
+    Prepare,
+    /// Entering its directory.
+    EnterDirectory,
+    /// Executing the program.
+    Execute,
+}
+
+/// Why a program did not start.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{}", Errno::from_raw(*errno).desc())]
+pub struct SpawnError {
+    /// What failed.
+    pub step: Step,
+    /// The system's reason.
+    pub errno: i32,
+}
+
+impl Step {
+    fn failed(self) -> impl Fn(Errno) -> SpawnError {
+        move |errno| SpawnError { step: self, errno: errno as i32 }
+    }
+}
+
+/// A child of this process. Its id cannot be recycled before it is reaped.
+#[derive(Debug)]
+pub struct Child {
+    pid: i32,
+    leads_group: bool,
+}
+
+/// What the child reads and writes in the parent's memory, before exec.
+struct Shared<'a> {
+    launch: &'a Launch<'a>,
+    argv: Vec<*const c_char>,
+    env: Vec<*const c_char>,
+    parent: Pid,
+    failure: Cell<Option<SpawnError>>,
+}
+
+impl Child {
+    /// Returns once the program has been executed.
+    pub fn spawn(launch: &Launch<'_>) -> Result<Self, SpawnError> {
+        let pointers =
+            |list: &[&CStr]| list.iter().map(|item| item.as_ptr()).chain([ptr::null()]).collect();
+        let shared = Shared {
+            launch,
+            argv: pointers(launch.argv),
+            env: pointers(launch.env),
+            parent: Pid::this(),
+            failure: Cell::new(None),
+        };
+        // execvpe copies argv onto the stack when it hands a script to the shell.
+        let mut stack = Vec::<u128>::with_capacity(4096 + launch.argv.len());
+        // No handler of ours may run in the child, which shares our memory.
+        let mask = SigSet::all()
+            .thread_swap_mask(SigmaskHow::SIG_SETMASK)
+            .map_err(Step::Prepare.failed())?;
+        // SAFETY: CLONE_VFORK suspends this thread until the child has executed or exited, so
+        // `shared` and the aligned stack outlive its use of them. It takes no lock.
+        let pid = Errno::result(unsafe {
+            libc::clone(
+                child_main,
+                stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
+                libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD,
+                (&raw const shared).cast_mut().cast(),
+            )
+        });
+        let _ = mask.thread_set_mask();
+        let child = Self {
+            pid: pid.map_err(Step::Prepare.failed())?,
+            leads_group: !matches!(launch.grouping, Grouping::Join(_)),
+        };
+        match shared.failure.get() {
+            None => Ok(child),
+            Some(failure) => {
+                child.reap();
+                Err(failure)
+            }
+        }
+    }
+
+    /// Its process id.
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    /// Signals the group that the child founded, in one step that no fork can slip past.
+    /// False if it founded none, or if something else in this process has reaped it.
+    #[allow(clippy::disallowed_methods)]
+    pub fn signal_group(&self, signal: Signal) -> bool {
+        self.leads_group
+            && self.is_unreaped()
+            && nix::sys::signal::killpg(Pid::from_raw(self.pid), signal).is_ok()
+    }
+
+    /// False after a host that ignores SIGCHLD, or waits for any child, has taken it from us.
+    pub(crate) fn is_unreaped(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        self.id().is_some_and(|id| waitid(WaitId::Pid(id), options).is_ok())
+    }
+
+    /// Waits for it to exit, and gives up its id.
+    pub fn reap(self) -> Option<ExitStatus> {
+        let id = self.id()?;
+        let (_, status) =
+            rustix::io::retry_on_intr(|| waitpid(Some(id), WaitOptions::empty())).ok()??;
+        Some(ExitStatus::from_raw(status.as_raw()))
+    }
+
+    /// Reaps any one child that has exited. ECHILD is the proof that there is none at all.
+    pub fn reap_any() -> io::Result<Option<(i32, ExitStatus)>> {
+        let reaped = rustix::process::wait(WaitOptions::NOHANG)?;
+        Ok(reaped.map(|(pid, status)| {
+            (pid.as_raw_nonzero().get(), ExitStatus::from_raw(status.as_raw()))
+        }))
+    }
+
+    fn id(&self) -> Option<rustix::process::Pid> {
+        rustix::process::Pid::from_raw(self.pid)
+    }
+}
+
+extern "C" fn child_main(shared: *mut c_void) -> c_int {
+    // SAFETY: `spawn` passes a `Shared` that it does not touch until we execute or exit.
+    let shared = unsafe { &*shared.cast::<Shared<'_>>() };
+    let Err(failure) = become_program(shared);
+    shared.failure.set(Some(failure));
+    127
+}
+
+/// Runs in the parent's memory, so it must not allocate, lock or unwind.
+fn become_program(shared: &Shared<'_>) -> Result<Infallible, SpawnError> {
+    let launch = shared.launch;
+    prepare(launch, shared.parent).map_err(Step::Prepare.failed())?;
+    if let Some(cwd) = launch.cwd {
+        nix::unistd::chdir(cwd).map_err(Step::EnterDirectory.failed())?;
+    }
+    if !launch.block_signals {
+        reset_signals().map_err(Step::Prepare.failed())?;
+    }
+    // SAFETY: both lists end in null, and point at strings that `launch` keeps alive.
+    unsafe { libc::execvpe(launch.program.as_ptr(), shared.argv.as_ptr(), shared.env.as_ptr()) };
+    Err(Step::Execute.failed()(Errno::last()))
+}
+
+fn prepare(launch: &Launch<'_>, parent: Pid) -> Result<(), Errno> {
+    let this = Pid::from_raw(0);
+    match launch.grouping {
+        Grouping::NewSession => setsid().map(drop)?,
+        Grouping::NewGroup => setpgid(this, this)?,
+        Grouping::Join(group) => setpgid(this, Pid::from_raw(group))?,
+    }
+    if launch.death_signal.is_some() {
+        nix::sys::prctl::set_pdeathsig(launch.death_signal)?;
+        // A parent that died before that call will never send the signal.
+        if getppid() != parent {
+            return Err(Errno::ESRCH);
+        }
+    }
+    arrange_descriptors(launch.descriptors)?;
+    if let Some(&limit) = INHERITED_LIMIT.get() {
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+    Ok(())
+}
+
+fn arrange_descriptors(wanted: &[Option<BorrowedFd<'_>>]) -> Result<(), Errno> {
+    let first_unwanted = RawFd::try_from(wanted.len()).map_err(|_| Errno::EINVAL)?;
+    let mut sources = [None; 8];
+    for ((source, fd), target) in sources.iter_mut().zip(wanted).zip(0..) {
+        *source = match fd.map(|fd| fd.as_raw_fd()) {
+            // An earlier target would overwrite this source, so move it out of the way.
+            Some(fd) if fd < target => {
+                // SAFETY: a plain call on an open descriptor.
+                Some(Errno::result(unsafe { libc::fcntl(fd, libc::F_DUPFD, first_unwanted) })?)
+            }
+            other => other,
+        };
+    }
+    // SAFETY: this process has its own descriptor table, and no Rust value of it is ever dropped.
+    unsafe {
+        for (source, target) in sources.into_iter().zip(0..first_unwanted) {
+            match source {
+                Some(fd) if fd == target => Errno::result(libc::fcntl(fd, libc::F_SETFD, 0))?,
+                Some(fd) => Errno::result(libc::dup2(fd, target))?,
+                None => libc::close(target),
+            };
+        }
+        close_fds::close_open_fds(first_unwanted, &[]);
+    }
+    Ok(())
+}
+
+fn reset_signals() -> Result<(), Errno> {
+    // All zeroes mean the default action on every architecture. The raw call also reaches the two
+    // signals that glibc keeps for itself, and that its posix_spawn leaves ignored.
+    let default_action = [0_usize; 8];
+    for signal in 1..=64 {
+        // SAFETY: the buffer is larger than the kernel's `struct sigaction`.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                &default_action,
+                ptr::null::<u8>(),
+                8_usize,
+            )
+        };
+    }
+    SigSet::empty().thread_set_mask()
+}

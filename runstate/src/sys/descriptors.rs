@@ -1,0 +1,36 @@
+//! Waiting on descriptors, and having enough of them.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// The limit before we raised it. Children get it back, since `select` breaks above 1,024.
+pub(super) static INHERITED_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+/// Raises the soft descriptor limit once `newest` comes close to it.
+pub fn make_room_for(newest: impl AsFd) {
+    const HEADROOM: u64 = 128;
+    let limit = getrlimit(Resource::Nofile);
+    let needed = u64::from(newest.as_fd().as_raw_fd().unsigned_abs()) + HEADROOM;
+    if limit.current != limit.maximum && limit.current.is_some_and(|soft| soft < needed) {
+        INHERITED_LIMIT.get_or_init(|| limit);
+        let raised = Rlimit { current: limit.maximum, ..limit };
+        // If this fails, the open that runs out of descriptors reports it.
+        let _ = setrlimit(Resource::Nofile, raised);
+    }
+}
+
+/// Waits until a source is readable or closed, or until `deadline`, and says which ones are.
+/// A signal ends the wait early.
+pub fn readable_among(sources: &[Option<BorrowedFd<'_>>], deadline: Option<Instant>) -> Vec<bool> {
+    let mut watched: Vec<_> =
+        sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    let timeout = deadline
+        .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+    let _ = poll(&mut watched, timeout.as_ref());
+    let mut answers = watched.iter().map(|fd| !fd.revents().is_empty());
+    sources.iter().map(|source| source.is_some() && answers.next() == Some(true)).collect()
+}

@@ -1,0 +1,20 @@
+//! The operating system: pins, facts about processes, and spawning.
+#![allow(unsafe_code)]
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("neo-harness needs Linux 5.3 or later");
+
+mod child;
+mod descriptors;
+mod host;
+mod pin;
+mod process;
+
+pub use child::{Child, Grouping, Launch, SpawnError, Step};
+pub use descriptors::{make_room_for, readable_among};
+pub use host::check_support;
+pub(crate) use host::{boot_id, host_name, init_start_time, pid_namespace};
+pub use pin::ExitWatch;
+pub(crate) use pin::Pin;
+pub use process::{Activity, Status, all_pids, children, descendants};
+pub(crate) use process::{Census, ancestors, argv, group_exists, id_is_taken};
