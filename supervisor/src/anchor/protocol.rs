@@ -1,0 +1,174 @@
+//! What a launcher and its anchor say to each other. Both are the same executable, so the format
+//! needs no version.
+
+use std::ffi::{CString, OsString};
+use std::io;
+use std::marker::PhantomData;
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use neo_harness_runstate::internal::SpawnError;
+use neo_harness_runstate::{Outcome, Process};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::exit::Exit;
+
+/// Where an anchor finds its end of the channel.
+pub const CHANNEL_FD: RawFd = 3;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Exec {
+    pub program: CString,
+    pub argv: Vec<CString>,
+}
+
+/// One program, and how to end it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub exec: Exec,
+    pub cwd: CString,
+    /// `KEY=VALUE`, each ended by a NUL.
+    pub env: Vec<u8>,
+    /// Without it, the program gets the anchor's standard streams.
+    pub capture: Option<Capture>,
+    /// The launcher's group, for a test at a terminal.
+    pub join_group: Option<i32>,
+    pub stop_signal: i32,
+    pub grace: Duration,
+    pub stop_command: Option<(Exec, Duration)>,
+    pub spare: Vec<String>,
+    /// Whether what the program leaves behind is stopped as soon as it exits.
+    pub ends_with_program: bool,
+    pub outlives_launcher: bool,
+    /// Where to tell a sweep of a stop that was forced.
+    pub note: OsString,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Capture {
+    pub log: OsString,
+    pub tty: bool,
+    pub hold_stdin: bool,
+    /// Regular expressions to look for, each with the number by which to report it.
+    pub patterns: Vec<(usize, String)>,
+    /// Where to take sd_notify messages.
+    pub notify_socket: Option<OsString>,
+}
+
+/// From the launcher.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Opens the gate: the record exists.
+    Start(Box<Job>),
+    /// With `already_signalled`, a terminal has sent the program's group its SIGINT.
+    Stop { already_signalled: bool },
+    /// Stop, with no grace period.
+    Hurry,
+    /// Send one `Output` when there is something new. Being asked each time keeps an anchor from
+    /// filling the channel of a launcher that is stopped.
+    ReportOutput,
+}
+
+/// From the anchor.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    Started {
+        pid: i32,
+    },
+    NotStarted(SpawnError),
+    /// The anchor could not set itself up.
+    Broken(String),
+    Output,
+    Matched(usize),
+    Notified,
+    LogFailed(String),
+    Exited(Exit),
+    /// Nothing is left of the tree, and nobody asked for that.
+    Emptied,
+    /// An orphan crashed while it was being stopped.
+    OrphanCrashed(Exit),
+    Leaked(Vec<Process>),
+    /// Someone other than the launcher asked the anchor to stop.
+    Interrupted(i32),
+    StopCommandFailed(String),
+    /// The last message.
+    Done(Outcome),
+}
+
+/// One end of a socket that carries length-prefixed values. Neither direction ever blocks.
+pub struct Channel<Sent, Received> {
+    socket: UnixStream,
+    inbox: Vec<u8>,
+    outbox: Vec<u8>,
+    is_closed: bool,
+    types: PhantomData<fn(Sent) -> Received>,
+}
+
+impl<Sent: Serialize, Received: DeserializeOwned> Channel<Sent, Received> {
+    pub fn new(socket: UnixStream) -> Self {
+        Self { socket, inbox: Vec::new(), outbox: Vec::new(), is_closed: false, types: PhantomData }
+    }
+
+    /// A peer that is gone shows as a closed channel, so sending cannot fail.
+    pub fn send(&mut self, value: &Sent) {
+        let body = postcard::to_stdvec(value).expect("every protocol type can be serialized");
+        self.outbox.extend(body.len().to_ne_bytes());
+        self.outbox.extend(body);
+        self.flush();
+    }
+
+    /// Sends what the socket takes now. False if some is left.
+    pub fn flush(&mut self) -> bool {
+        while !self.outbox.is_empty() {
+            let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+            match rustix::net::send(&self.socket, &self.outbox, flags) {
+                Ok(sent) => self.outbox = self.outbox.split_off(sent),
+                Err(Errno::AGAIN) => return false,
+                Err(_) => self.outbox.clear(),
+            }
+        }
+        true
+    }
+
+    /// All that has arrived.
+    pub fn receive(&mut self) -> Vec<Received> {
+        while !self.is_closed {
+            self.inbox.reserve(4096);
+            let space = rustix::buffer::spare_capacity(&mut self.inbox);
+            match rustix::net::recv(&self.socket, space, RecvFlags::DONTWAIT) {
+                Err(Errno::AGAIN) => break,
+                Ok((0, _)) | Err(_) => self.is_closed = true,
+                Ok(_) => {}
+            }
+        }
+        let mut values = Vec::new();
+        let mut rest = self.inbox.as_slice();
+        while let Some((length, after)) = rest.split_first_chunk()
+            && let Some((body, after)) = after.split_at_checked(usize::from_ne_bytes(*length))
+        {
+            values.extend(postcard::from_bytes::<Received>(body));
+            rest = after;
+        }
+        self.inbox = rest.to_vec();
+        values
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    /// Tells the peer that nothing more will come, while this process lives on.
+    pub fn hang_up(&self) -> io::Result<()> {
+        self.socket.shutdown(std::net::Shutdown::Both)
+    }
+}
+
+impl<Sent, Received> AsFd for Channel<Sent, Received> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}

@@ -1,0 +1,141 @@
+//! A service's standard streams. The anchor drains them itself, so a service's writes never fail
+//! or block because of the launcher.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+
+use rustix::buffer::spare_capacity;
+
+use super::Launcher;
+use super::log::Log;
+use super::matcher::Matcher;
+use super::protocol::{Capture, Message};
+use crate::sys;
+
+const CHUNK: usize = 128 << 10;
+const LARGE_PIPE: usize = 1 << 20;
+
+pub struct Streams {
+    /// Both ends stay open here: stdin never ends, and a stop command can write to the same log.
+    stdin: Option<(OwnedFd, OwnedFd)>,
+    reader: File,
+    writer: OwnedFd,
+    notify: Option<UnixDatagram>,
+    pub notify_variable: Option<CString>,
+    log: Log,
+    matcher: Matcher,
+    buffer: Vec<u8>,
+    is_pipe_large: bool,
+    was_notified: bool,
+    has_log_failed: bool,
+    has_news: bool,
+    is_news_wanted: bool,
+}
+
+impl Streams {
+    pub fn open(capture: &Capture) -> io::Result<Self> {
+        let (reader, writer) =
+            if capture.tty { sys::open_output_terminal()? } else { rustix::pipe::pipe()? };
+        rustix::io::ioctl_fionbio(&reader, true)?;
+        let notify = capture.notify_socket.as_ref().map(|path| sys::bind_notify(Path::new(path)));
+        let (notify, address) = notify.transpose()?.unzip();
+        let variable = |address: &Path| {
+            CString::new([b"NOTIFY_SOCKET=", address.as_os_str().as_encoded_bytes()].concat())
+        };
+        Ok(Self {
+            stdin: capture.hold_stdin.then(rustix::pipe::pipe).transpose()?,
+            reader: reader.into(),
+            writer,
+            notify,
+            notify_variable: address.as_deref().map(variable).transpose()?,
+            log: Log::new(capture.log.clone().into()),
+            matcher: Matcher::new(&capture.patterns).map_err(io::Error::other)?,
+            buffer: Vec::new(),
+            is_pipe_large: false,
+            was_notified: false,
+            has_log_failed: false,
+            has_news: false,
+            is_news_wanted: false,
+        })
+    }
+
+    pub fn held_stdin(&self) -> Option<BorrowedFd<'_>> {
+        self.stdin.as_ref().map(|(reader, _)| reader.as_fd())
+    }
+
+    pub fn output(&self) -> BorrowedFd<'_> {
+        self.writer.as_fd()
+    }
+
+    /// Readable when `pump`, and when `take_notifications`, has work.
+    pub fn sources(&self) -> [Option<BorrowedFd<'_>>; 2] {
+        [Some(self.reader.as_fd()), self.notify.as_ref().map(AsFd::as_fd)]
+    }
+
+    /// Logs all that was written before the call. It takes no more than a pipe can hold, so that
+    /// an endless writer cannot keep the anchor from its other work.
+    pub fn pump(&mut self, launcher: &mut Launcher) {
+        let mut moved = 0;
+        self.buffer.reserve(CHUNK);
+        while moved < LARGE_PIPE
+            && let Ok(length @ 1..) =
+                rustix::io::read(&self.reader, spare_capacity(&mut self.buffer))
+        {
+            if let Err(cause) = self.log.write(&self.buffer) {
+                self.report_log_failure(&cause, launcher);
+            }
+            for id in self.matcher.feed(&self.buffer) {
+                launcher.tell(&Message::Matched(id));
+            }
+            self.buffer.clear();
+            moved += length;
+        }
+        if moved > CHUNK / 4 && !std::mem::replace(&mut self.is_pipe_large, true) {
+            sys::grow_pipe(&self.reader, LARGE_PIPE);
+        }
+        self.has_news |= moved > 0;
+        self.pass_on_news(launcher);
+    }
+
+    pub fn report_next_output(&mut self, launcher: &mut Launcher) {
+        self.is_news_wanted = true;
+        self.pass_on_news(launcher);
+    }
+
+    fn pass_on_news(&mut self, launcher: &mut Launcher) {
+        if self.has_news && self.is_news_wanted {
+            (self.has_news, self.is_news_wanted) = (false, false);
+            launcher.tell(&Message::Output);
+        }
+    }
+
+    /// A socket that nobody drains would block the service, so this goes on for the whole run.
+    pub fn take_notifications(&mut self, launcher: &mut Launcher) {
+        let mut datagram = [0; 4096];
+        let Some(Ok(length)) = self.notify.as_ref().map(|socket| socket.recv(&mut datagram)) else {
+            return;
+        };
+        let is_ready =
+            datagram[..length].split(|&byte| byte == b'\n').any(|line| line == b"READY=1");
+        if is_ready && !std::mem::replace(&mut self.was_notified, true) {
+            launcher.tell(&Message::Notified);
+        }
+    }
+
+    pub fn finish(&mut self, launcher: &mut Launcher) {
+        self.pump(launcher);
+        if let Err(cause) = self.log.finish() {
+            self.report_log_failure(&cause, launcher);
+        }
+    }
+
+    fn report_log_failure(&mut self, cause: &io::Error, launcher: &mut Launcher) {
+        if !std::mem::replace(&mut self.has_log_failed, true) {
+            launcher.tell(&Message::LogFailed(cause.to_string()));
+        }
+    }
+}

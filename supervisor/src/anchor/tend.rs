@@ -1,0 +1,376 @@
+//! An anchor's life behind the gate: start the program, reap, and stop it all exactly once.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use neo_harness_runstate::internal::{
+    Child, Grouping, Ladder, Launch, Policy, Progress, SpawnError, readable_among,
+};
+use neo_harness_runstate::{Outcome, Owned};
+use nix::sys::signal::Signal;
+
+use super::Launcher;
+use super::protocol::{Exec, Job, Message, Order};
+use super::streams::Streams;
+use crate::exit::Exit;
+use crate::sys::{self, SignalQueue};
+
+/// Helpers that exit because the test did, such as a `tee`, get this long before they are leaks.
+const SETTLING: Duration = Duration::from_millis(100);
+/// A stop command frees things that no signal can, so even a hurried stop gives it this long.
+const HURRIED_STOP_COMMAND: Duration = Duration::from_secs(1);
+/// Most trees are gone sooner than this after the signal, with no look at `/proc` at all.
+const FIRST_LOOK: Duration = Duration::from_millis(20);
+
+enum Stage {
+    Serving(Owned),
+    /// The program is gone, and what it left may be about to follow.
+    Settling {
+        tree: Owned,
+        until: Instant,
+    },
+    /// The child is `None` once it has been reaped.
+    StopCommand {
+        tree: Owned,
+        child: Option<Child>,
+        until: Instant,
+    },
+    Ladder {
+        ladder: Ladder,
+        next_step: Instant,
+    },
+    Done(Outcome),
+}
+
+/// How urgently a stop is wanted. It only ever rises.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Demand {
+    None,
+    Stop,
+    Hurry(Instant),
+}
+
+struct Anchor<'a> {
+    job: Job,
+    launcher: &'a mut Launcher,
+    signals: &'a SignalQueue,
+    streams: Option<Streams>,
+    stop_signal: Signal,
+    /// `None` once it has been reaped.
+    program: Option<Child>,
+    demand: Demand,
+    is_group_signalled: bool,
+    is_empty: bool,
+}
+
+pub fn run(
+    job: Job,
+    orders: Vec<Order>,
+    launcher: &mut Launcher,
+    signals: &SignalQueue,
+) -> io::Result<()> {
+    let mut tree = Owned::own_descendants(&job.spare)?;
+    let mut anchor = Anchor {
+        streams: job.capture.as_ref().map(Streams::open).transpose()?,
+        stop_signal: Signal::try_from(job.stop_signal)?,
+        job,
+        launcher,
+        signals,
+        program: None,
+        demand: Demand::None,
+        is_group_signalled: false,
+        is_empty: false,
+    };
+    anchor.start_program(&mut tree);
+    orders.into_iter().for_each(|order| anchor.obey(&order));
+    let mut stage = Stage::Serving(tree);
+    loop {
+        stage = anchor.advance(stage);
+        match stage {
+            Stage::Done(outcome) => break anchor.finish(outcome),
+            _ => anchor.wait(&mut stage),
+        }
+    }
+    Ok(())
+}
+
+impl Anchor<'_> {
+    fn start_program(&mut self, tree: &mut Owned) {
+        let grouping = self.job.join_group.map_or(Grouping::NewGroup, Grouping::Join);
+        match self.spawn(&self.job.exec, grouping, true) {
+            Ok(program) => {
+                self.launcher.tell(&Message::Started { pid: program.pid() });
+                tree.set_program(&program);
+                self.program = Some(program);
+            }
+            Err(error) => {
+                self.launcher.tell(&Message::NotStarted(error));
+                (self.is_empty, self.demand) = (true, Demand::Stop);
+            }
+        }
+        if self.streams.is_none() {
+            let _ = sys::release_standard_streams();
+        }
+    }
+
+    fn spawn(
+        &self,
+        exec: &Exec,
+        grouping: Grouping,
+        is_program: bool,
+    ) -> Result<Child, SpawnError> {
+        let streams = self.streams.as_ref();
+        let notify = streams.and_then(|streams| streams.notify_variable.as_deref());
+        let variables = self.job.env.split_inclusive(|&byte| byte == 0);
+        let env: Vec<_> = variables
+            // An outer supervisor's socket is not for a service of ours.
+            .filter(|variable| streams.is_none() || !variable.starts_with(b"NOTIFY_SOCKET="))
+            .filter_map(|variable| CStr::from_bytes_with_nul(variable).ok())
+            .chain(notify)
+            .collect();
+        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+        let held_stdin = streams.and_then(Streams::held_stdin).filter(|_| is_program);
+        let output = streams.map(Streams::output);
+        Child::spawn(&Launch {
+            program: &exec.program,
+            argv: &exec.argv.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            env: &env,
+            cwd: Some(&self.job.cwd),
+            descriptors: &[
+                held_stdin.or(Some(stdin.as_fd())),
+                output.or(Some(stdout.as_fd())),
+                output.or(Some(stderr.as_fd())),
+            ],
+            grouping,
+            death_signal: Some(self.stop_signal),
+            block_signals: false,
+        })
+    }
+
+    /// Sleeps until something happens, and takes note of it.
+    fn wait(&mut self, stage: &mut Stage) {
+        let deadline = match stage {
+            Stage::Serving(_) | Stage::Done(_) => None,
+            Stage::Settling { until, .. } | Stage::StopCommand { until, .. } => Some(*until),
+            Stage::Ladder { next_step, .. } => Some(*next_step),
+        };
+        let exit = self.launcher.exit.as_ref().map(AsFd::as_fd);
+        let orders = exit.and(Some(self.launcher.channel.as_fd()));
+        let [output, notify] = self.streams.as_ref().map_or([None; 2], Streams::sources);
+        let ready =
+            readable_among(&[output, notify, Some(self.signals.as_fd()), orders, exit], deadline);
+        if let Some(streams) = &mut self.streams {
+            if ready[0] {
+                streams.pump(self.launcher);
+            }
+            if ready[1] {
+                streams.take_notifications(self.launcher);
+            }
+        }
+        if ready[2] {
+            self.take_signals(stage);
+        }
+        if ready[3] || ready[4] {
+            self.launcher.channel.receive().iter().for_each(|order| self.obey(order));
+        }
+        if ready[4] || self.launcher.channel.is_closed() {
+            self.launcher.exit = None;
+            if !self.job.outlives_launcher {
+                self.demand = self.demand.max(Demand::Stop);
+            }
+        }
+    }
+
+    fn obey(&mut self, order: &Order) {
+        match (order, self.demand) {
+            (Order::Stop { already_signalled }, Demand::None) => {
+                self.is_group_signalled = *already_signalled && self.job.join_group.is_some();
+                self.demand = Demand::Stop;
+            }
+            (Order::Hurry, Demand::None | Demand::Stop) => {
+                self.demand = Demand::Hurry(Instant::now())
+            }
+            (Order::ReportOutput, _) => {
+                self.streams
+                    .iter_mut()
+                    .for_each(|streams| streams.report_next_output(self.launcher));
+            }
+            (Order::Start(_) | Order::Stop { .. } | Order::Hurry, _) => {}
+        }
+    }
+
+    fn take_signals(&mut self, stage: &mut Stage) {
+        while let Some(signal) = self.signals.next() {
+            if signal != Signal::SIGCHLD && self.demand == Demand::None {
+                self.launcher.tell(&Message::Interrupted(signal as i32));
+                self.demand = Demand::Stop;
+            }
+        }
+        // Bounded, because a fork storm can make zombies as fast as we reap them.
+        for _ in 0..4096 {
+            match Child::reap_any() {
+                Ok(Some((pid, status))) => self.note_exit(pid, status.into(), stage),
+                Ok(None) => break,
+                Err(_) => {
+                    if !std::mem::replace(&mut self.is_empty, true) && self.demand == Demand::None {
+                        self.launcher.tell(&Message::Emptied);
+                    }
+                    break;
+                }
+            }
+        }
+    }
+
+    fn note_exit(&mut self, pid: i32, exit: Exit, stage: &mut Stage) {
+        let is_it = |child: &mut Child| child.pid() == pid;
+        if self.program.take_if(is_it).is_some() {
+            // Its last words must be in the log before anyone hears of its end.
+            self.streams.iter_mut().for_each(|streams| streams.pump(self.launcher));
+            self.launcher.tell(&Message::Exited(exit));
+        } else if let Stage::StopCommand { child, .. } = stage
+            && child.take_if(is_it).is_some()
+        {
+            if exit != Exit::SUCCESS {
+                self.launcher.tell(&Message::StopCommandFailed(exit.to_string()));
+            }
+        } else if self.demand != Demand::None
+            && matches!(exit, Exit::Signal(_))
+            && exit.is_crash(self.stop_signal)
+        {
+            self.launcher.tell(&Message::OrphanCrashed(exit));
+        }
+        // Whatever it was the parent of is an orphan now, and has to be asked.
+        if let Stage::Ladder { next_step, .. } = stage {
+            *next_step = Instant::now();
+        }
+    }
+
+    fn advance(&mut self, stage: Stage) -> Stage {
+        let now = Instant::now();
+        let is_wanted = self.demand == Demand::None;
+        match stage {
+            Stage::Serving(_) | Stage::Settling { .. }
+                if self.is_empty && self.job.stop_command.is_none() =>
+            {
+                Stage::Done(Outcome::default())
+            }
+            Stage::Serving(tree) | Stage::Settling { tree, .. } if !is_wanted => {
+                self.begin_stop(tree)
+            }
+            Stage::Serving(tree) if self.program.is_none() && self.job.ends_with_program => {
+                Stage::Settling { tree, until: now + SETTLING }
+            }
+            Stage::Settling { tree, until } if now >= until => self.stop_leaks(tree),
+            Stage::StopCommand { tree, child: None, .. } => self.begin_ladder(tree),
+            Stage::StopCommand { tree, child: Some(child), mut until } => {
+                if let Demand::Hurry(since) = self.demand {
+                    until = until.min(since + HURRIED_STOP_COMMAND);
+                }
+                if now < until {
+                    return Stage::StopCommand { tree, child: Some(child), until };
+                }
+                child.signal_group(Signal::SIGKILL);
+                self.launcher
+                    .tell(&Message::StopCommandFailed("timed out, and was killed".to_owned()));
+                self.begin_ladder(tree)
+            }
+            Stage::Ladder { ladder, next_step } => self.climb(ladder, next_step),
+            Stage::Serving(_) | Stage::Settling { .. } | Stage::Done(_) => stage,
+        }
+    }
+
+    fn begin_stop(&mut self, tree: Owned) -> Stage {
+        let Some((exec, timeout)) = self.job.stop_command.take() else {
+            return self.begin_ladder(tree);
+        };
+        match self.spawn(&exec, Grouping::NewGroup, false) {
+            Ok(child) => {
+                self.is_empty = false;
+                self.advance(Stage::StopCommand {
+                    tree,
+                    child: Some(child),
+                    until: Instant::now() + timeout,
+                })
+            }
+            Err(error) => {
+                self.launcher
+                    .tell(&Message::StopCommandFailed(format!("could not be started: {error}")));
+                self.begin_ladder(tree)
+            }
+        }
+    }
+
+    fn begin_ladder(&mut self, tree: Owned) -> Stage {
+        let mut ladder = Ladder::start(tree, Policy::new(self.stop_signal, self.job.grace));
+        let mut next_step = Instant::now();
+        if let Some(group) = self.job.join_group.filter(|_| self.is_group_signalled) {
+            ladder.count_as_asked(group);
+        } else if let Some(program) = &self.program
+            // A spared process may be in the group, so then each one is asked by itself.
+            && self.job.spare.is_empty()
+            && self.demand == Demand::Stop
+            && program.signal_group(self.stop_signal)
+        {
+            program.signal_group(Signal::SIGCONT);
+            ladder.count_as_asked(program.pid());
+            next_step += FIRST_LOOK.min(self.job.grace);
+        }
+        self.climb(ladder, next_step)
+    }
+
+    fn stop_leaks(&mut self, tree: Owned) -> Stage {
+        // A shell starts `sleep 600 &` with SIGINT ignored, which would cost the grace period.
+        let policy = Policy {
+            fallback: Some(Signal::SIGTERM),
+            ..Policy::new(self.stop_signal, self.job.grace)
+        };
+        let mut ladder = Ladder::start(tree, policy);
+        self.launcher.tell(&Message::Leaked(ladder.remaining()));
+        self.climb(ladder, Instant::now())
+    }
+
+    fn climb(&mut self, mut ladder: Ladder, mut next_step: Instant) -> Stage {
+        if self.is_empty {
+            return Stage::Done(ladder.conclude());
+        }
+        if matches!(self.demand, Demand::Hurry(_)) && ladder.hurry() {
+            next_step = Instant::now();
+        }
+        if Instant::now() >= next_step {
+            next_step = match ladder.step() {
+                Progress::Wait(until) => until,
+                Progress::Done(outcome)
+                    if !(outcome.survivors.is_empty() && outcome.spared.is_empty()) =>
+                {
+                    return Stage::Done(outcome);
+                }
+                // Only zombies are left, and only ECHILD is proof.
+                Progress::Done(_) => Instant::now() + FIRST_LOOK,
+            };
+        }
+        Stage::Ladder { ladder, next_step }
+    }
+
+    fn finish(mut self, outcome: Outcome) {
+        let mut stage = Stage::Done(outcome.clone());
+        self.demand = self.demand.max(Demand::Stop);
+        if !self.is_empty {
+            self.take_signals(&mut stage);
+        }
+        self.streams.iter_mut().for_each(|streams| streams.finish(self.launcher));
+        let has_survivors = !outcome.survivors.is_empty();
+        if let (true, Ok(note)) = (outcome.forced, serde_json::to_vec(&outcome)) {
+            let _ = std::fs::write(&self.job.note, note);
+        }
+        self.launcher.tell(&Message::Done(outcome));
+        // Survivors can be proven only through their anchor, so it stays as long as they do.
+        if has_survivors {
+            let _ = self.launcher.channel.hang_up();
+            while !self.is_empty {
+                self.wait(&mut stage);
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The commands that act on one live run.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, IsTerminal, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::time::{Duration, Instant};
+
+use neo_harness_runstate::Sweep;
+use neo_harness_runstate::internal::{
+    Activity, ExitWatch, FORMAT_VERSION, JournalEntry, Question, Resolved, RunInfo, RunView,
+    Source, Status as ProcessStatus, readable_among, resolve,
+};
+use serde_json::json;
+
+use super::args::WhichRun;
+use super::{Here, Status, complain, print_bytes, print_json, print_lines, variable};
+use crate::config::{ConfigError, env_file};
+use crate::failure::HARNESS_FAILED;
+use crate::output::{Follower, is_github_actions, plain};
+
+const TASK_LIMIT: usize = 4096;
+/// How often a run is looked at where its end, or its output, cannot be waited for.
+const GLANCE: Duration = Duration::from_millis(50);
+
+fn meant(here: &Here, which: &WhichRun) -> Result<Resolved, Box<dyn Error>> {
+    let (run, spawn) = (variable("NEO_HARNESS_RUN"), variable("NEO_HARNESS_SPAWN"));
+    let question = Question {
+        flag: which.run.as_deref(),
+        env_run: run.as_deref(),
+        env_spawn: spawn.as_deref(),
+        root: &here.checkout.root,
+    };
+    Ok(resolve(&here.state, question)?)
+}
+
+pub fn view(here: &Here, which: &WhichRun) -> Result<RunView, Box<dyn Error>> {
+    let info = meant(here, which)?.info;
+    Ok(here.state.run(info.id).view().ok_or_else(|| format!("{} has just ended", info.title()))?)
+}
+
+pub fn ready_env(view: &RunView) -> Result<&BTreeMap<String, String>, String> {
+    view.env.as_ref().ok_or_else(|| format!("{} is not ready yet", view.info.title()))
+}
+
+pub fn env(here: &Here, which: &WhichRun) -> Status {
+    print_exports(ready_env(&view(here, which)?)?)
+}
+
+/// A name that no shell can set is left out; `exec` still passes it on.
+pub fn print_exports(env: &BTreeMap<String, String>) -> Status {
+    let settable = env.iter().filter(|(name, _)| env_file::is_name(name));
+    let export = |(name, value): (&String, &String)| {
+        // The empty quotes mean nothing to a shell, and keep a CI runner from seeing a command.
+        let quoted = value.replace('\'', r"'\''").replace("##[", "##''[");
+        let quoted = quoted.replace('\n', "\n''").replace('\r', "\r''");
+        format!("export {name}='{quoted}'\n")
+    };
+    print_bytes(settable.map(export).collect::<String>().as_bytes())
+}
+
+pub fn whoami(here: &Here, which: &WhichRun, json: bool) -> Status {
+    let Resolved { info, spawn, source } = meant(here, which)?;
+    if json {
+        return print_json(
+            &json!({"version": FORMAT_VERSION, "run": info.id, "spawn": spawn, "source": source.name()}),
+        );
+    }
+    let spawn = spawn.map(|spawn| format!(", spawn {spawn}")).unwrap_or_default();
+    print_lines(&[format!("{}{spawn}, source {}", info.title(), source.name())])
+}
+
+pub fn set_task(here: &Here, which: &WhichRun, text: String) -> Status {
+    if text.len() > TASK_LIMIT {
+        return Err(format!("the task is over the limit of {TASK_LIMIT} bytes").into());
+    }
+    here.state.run(meant(here, which)?.info.id).journal()?.append(&JournalEntry::Task(text))?;
+    Ok(0)
+}
+
+pub fn logs(here: &Here, which: &WhichRun, only: Option<&str>, follow: bool) -> Status {
+    let RunView { info, mut services, .. } = view(here, which)?;
+    if let Some(name) = only.filter(|name| services.iter().all(|service| service.name != *name)) {
+        let known = services.iter().map(|service| service.name.as_str());
+        return Err(ConfigError::new(format!("{} has no service `{name}`", info.title()))
+            .choices(name, known)
+            .into());
+    }
+    services.retain(|service| only.is_none_or(|name| service.name == name));
+    let mut logs: Vec<_> =
+        services.into_iter().map(|service| (service.name, Follower::new(service.log))).collect();
+    // A terminal or a CI runner would act on what a service printed.
+    let is_exact = only.is_some() && !io::stdout().is_terminal() && !is_github_actions();
+    let mut stdout = io::stdout().lock();
+    let mut copy = |is_last| {
+        for (name, log) in &mut logs {
+            let prefix = if only.is_some() { String::new() } else { format!("{name} | ") };
+            match is_exact {
+                true => log.chunks().try_for_each(|bytes| stdout.write_all(&bytes))?,
+                false => log
+                    .lines(is_last)
+                    .try_for_each(|line| writeln!(stdout, "{prefix}{}", plain(&line)))?,
+            }
+        }
+        stdout.flush()
+    };
+    loop {
+        let is_last = !follow || !here.state.run(info.id).is_live();
+        match copy(is_last) {
+            Ok(()) if !is_last => std::thread::sleep(GLANCE),
+            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => return Err(cause.into()),
+            _ => return Ok(0),
+        }
+    }
+}
+
+pub fn down(here: &Here, which: &WhichRun, lane: Option<String>) -> Status {
+    let Resolved { info, source, .. } = meant(here, which)?;
+    if source == Source::ActiveSingleton && !(info.detached && info.lane == lane) {
+        let why = if info.detached { "is not in your lane" } else { "was not started by `up`" };
+        return Err(format!(
+            "the only live run here, {}, {why}\nto stop it all the same, pass --run {}",
+            info.title(),
+            info.id
+        )
+        .into());
+    }
+    let dir = here.state.run(info.id);
+    let mut journal = dir.open_journal()?;
+    let launcher = watch(here, &info);
+    // Asking through the run's own FIFO needs no pid, so it cannot reach anyone else.
+    let control =
+        File::options().write(true).custom_flags(libc::O_NONBLOCK).open(dir.control_path());
+    if control.and_then(|mut fifo| fifo.write_all(b"\n")).is_err() && dir.is_live() {
+        let holder = format!("pid {}, which started it through the library", info.launcher);
+        return Err(format!("{} takes no requests; it ends with {holder}", info.title()).into());
+    }
+    await_end(here, &info, launcher)?;
+    for guest in here.state.live_runs()?.iter().filter(|run| run.guest_of == Some(info.id)) {
+        await_end(here, guest, watch(here, guest))?;
+    }
+    journal.rewind()?;
+    let Some(failures) = RunView::read(journal).and_then(|view| view.ended) else {
+        Sweep::new().checkout(&info.root).state_dir(&here.state)?;
+        return Err(format!(
+            "the launcher of {} was killed; what it left has been swept",
+            info.title()
+        )
+        .into());
+    };
+    complain(&failures);
+    Ok(if failures.is_empty() { 0 } else { HARNESS_FAILED })
+}
+
+/// The lock is still held after the watch is opened, so the watch is on the launcher.
+fn watch(here: &Here, run: &RunInfo) -> Option<ExitWatch> {
+    let watch = ExitWatch::open(run.launcher).ok()??;
+    (run.born.is_here() && here.state.run(run.id).is_live()).then_some(watch)
+}
+
+fn await_end(here: &Here, run: &RunInfo, launcher: Option<ExitWatch>) -> Result<(), String> {
+    let mut frozen_for = Duration::ZERO;
+    loop {
+        let has_exited =
+            readable_among(&[launcher.as_ref().map(AsFd::as_fd)], Some(Instant::now() + GLANCE))[0];
+        if has_exited || (launcher.is_none() && !here.state.run(run.id).is_live()) {
+            return Ok(());
+        }
+        let is_frozen =
+            |status: ProcessStatus| launcher.is_some() && status.activity == Activity::Frozen;
+        frozen_for = if ProcessStatus::of(run.launcher).is_some_and(is_frozen) {
+            frozen_for + GLANCE
+        } else {
+            Duration::ZERO
+        };
+        if frozen_for > Duration::from_secs(5) {
+            let (title, pid) = (run.title(), run.launcher);
+            return Err(format!(
+                "the launcher of {title} is stopped\nthe run ends once you continue it: kill -CONT {pid}"
+            ));
+        }
+    }
+}

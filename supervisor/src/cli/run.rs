@@ -1,0 +1,154 @@
+//! `run` and `exec`.
+
+use std::error::Error;
+use std::path::Path;
+
+use neo_harness_runstate::internal::{ExitWatch, Role, RunView, ServiceState, ServiceView};
+
+use super::args::{ExecArgs, RunArgs, StackArgs, Supervision};
+use super::session::{Mission, Session};
+use super::{Here, Status, live};
+use crate::config::{Checkout, ConfigError, Loaded, Lookup};
+use crate::driver::{Host, Placement, Triggers};
+use crate::failure::Failure;
+use crate::health::{self, Listeners};
+use crate::machine::Input;
+use crate::output::Tone;
+use crate::plan::{Overrides, Request, TestChoice};
+
+pub fn run(args: RunArgs, state_dir: Option<&Path>) -> Status {
+    let test = match args.script {
+        Some(script) => TestChoice::Shell(script),
+        None if args.argv.is_empty() => TestChoice::Configured,
+        None => TestChoice::Exact(args.argv),
+    };
+    let mission = mission(&args.stack, test).map_err(Failure::setup).map(|mission| {
+        let is_output_the_point = !mission.request.has_test() && !args.stack.supervision.quiet;
+        Mission { stream: mission.stream || is_output_the_point, ..mission }
+    });
+    let mut session = Session::begin(mission, &args.stack.supervision, state_dir);
+    if session.run_until_holding() {
+        let text =
+            format!("run {} until it is signalled; Ctrl-C stops it", session.driver.summary.run);
+        session.reporters.terminal.inform(Tone::Quiet, "holding", text);
+    }
+    session.finish()
+}
+
+pub fn mission(args: &StackArgs, test: TestChoice) -> Result<Mission, ConfigError> {
+    let flagged = &args.services.0;
+    let checkout = Checkout::find(match &args.config {
+        Some(path) => Lookup::File(path),
+        None if args.no_config || !flagged.is_empty() => Lookup::Ignore,
+        None => Lookup::Nearest,
+    })?;
+    let mut loaded = Loaded::of(&checkout)?;
+    if !flagged.is_empty() {
+        loaded.config.services = None;
+    }
+    for (name, service) in flagged {
+        loaded.config.add_service(name.clone(), service.clone())?;
+    }
+    let overrides = Overrides {
+        ready_timeout: args.ready_timeout,
+        on_crash: args.on_crash,
+        only: args.only.clone(),
+        ..overrides(&args.supervision, test)
+    };
+    let request = Request { checkout, loaded, overrides };
+    let config = &request.loaded.config;
+    let has_services = config.services.as_ref().is_some_and(|services| !services.is_empty());
+    if !(has_services || request.has_test() || config.owns.is_some() || args.lane.lane.is_some()) {
+        return Err(ConfigError::new("there is nothing to run: no service and no test")
+            .help("pass --start CMD or `-- TEST`, or write a smoke.toml with `neo-harness init`"));
+    }
+    let placement = Placement {
+        lane: args.lane.name(),
+        is_lane_inherited: args.lane.lane.is_none(),
+        log_dir: args.log_dir.clone(),
+        ..Placement::default()
+    };
+    Ok(Mission { request, placement, triggers: Triggers::default(), stream: args.stream })
+}
+
+fn overrides(options: &Supervision, test: TestChoice) -> Overrides {
+    Overrides {
+        grace: options.grace,
+        timeout: options.timeout,
+        strict: options.strict,
+        test,
+        ..Overrides::default()
+    }
+}
+
+/// The command gets a launcher and records of its own, as a guest of the run, so it is cleaned up
+/// after like any test however this process ends.
+pub fn exec(args: ExecArgs, state_dir: Option<&Path>) -> Status {
+    let mission = visit(&args, state_dir).map_err(Failure::setup);
+    Session::begin(mission, &args.supervision, state_dir).finish()
+}
+
+fn visit(args: &ExecArgs, state_dir: Option<&Path>) -> Result<Mission, Box<dyn Error>> {
+    let here = Here::find(state_dir)?;
+    let view = live::view(&here, &args.which)?;
+    let env = live::ready_env(&view)?.clone().into_iter().collect();
+    if !view.info.born.is_here() {
+        return Err(format!(
+            "{} is in another PID namespace, where its services cannot be watched",
+            view.info.title()
+        )
+        .into());
+    }
+    // The watches come before the look, so that each is known to be on the right process.
+    let exits = watches(&view)?;
+    let mut listeners = Listeners::default();
+    let is_wrong = |service| health::examine(service, &mut listeners, "before the command began");
+    if let Some(failure) = view.services.iter().find_map(is_wrong) {
+        return Err(with_logs_hint(failure, &view).to_string().into());
+    }
+    let RunView { info, services, .. } = view;
+    let request = Request {
+        checkout: Checkout { root: info.root, config: None, ..here.checkout },
+        loaded: Loaded::default(),
+        overrides: overrides(&args.supervision, TestChoice::Exact(args.argv.clone())),
+    };
+    let placement =
+        Placement { host: Some(Host { id: info.id, env, services }), ..Placement::default() };
+    Ok(Mission {
+        request,
+        placement,
+        triggers: Triggers { exits, ..Triggers::default() },
+        stream: false,
+    })
+}
+
+fn watches(view: &RunView) -> Result<Vec<(ExitWatch, Input)>, Box<dyn Error>> {
+    let lifeline = |service: &ServiceView| {
+        let pid = match service.role {
+            Role::Server => service.pid,
+            // An anchor ends with the last of its tree.
+            Role::Daemon => service.pgid,
+            Role::Oneshot => None,
+        };
+        let died = with_logs_hint(Failure::died(&service.name, None, "during the test"), view);
+        Some((pid.filter(|_| service.state == ServiceState::Ready)?, died))
+    };
+    let launcher = (
+        view.info.launcher,
+        Failure::setup(format!("{} ended during the test", view.info.title())),
+    );
+    let mut watches = Vec::new();
+    for (pid, failure) in view.services.iter().filter_map(lifeline).chain([launcher]) {
+        watches.extend(ExitWatch::open(pid)?.map(|watch| (watch, Input::Failed(failure))));
+    }
+    Ok(watches)
+}
+
+fn with_logs_hint(failure: Failure, view: &RunView) -> Failure {
+    let command = format!(
+        "neo-harness logs {} --run {}",
+        failure.service.as_deref().unwrap_or_default(),
+        view.info.id
+    );
+    failure.detail("log", format!("`{command}` shows its output"))
+}

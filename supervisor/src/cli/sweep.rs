@@ -1,0 +1,65 @@
+//! `sweep`.
+
+use std::path::Path;
+
+use neo_harness_runstate::{Finding, Sweep, Verdict};
+
+use super::args::SweepArgs;
+use super::{Status, open_state, print_json, print_lines};
+use crate::config::{Checkout, Lookup};
+use crate::failure::HARNESS_FAILED;
+use crate::output::single_line;
+
+pub fn sweep(args: &SweepArgs, state_dir: Option<&Path>) -> Status {
+    let sweep = args.grace.into_iter().fold(Sweep::new().dry_run(args.dry_run), Sweep::grace);
+    let report = match &args.run_state {
+        Some(file) => sweep.run_state_file(file)?,
+        None if args.all => sweep.state_dir(&open_state(state_dir)?)?,
+        None => sweep
+            .checkout(Checkout::find(Lookup::Nearest)?.root)
+            .state_dir(&open_state(state_dir)?)?,
+    };
+    let mut lines: Vec<_> =
+        report.records.iter().map(|finding| describe(finding, args.dry_run)).collect();
+    if let Some(aside) = &report.moved_to {
+        let verb = if args.dry_run { "would be" } else { "was" };
+        lines.push(format!(
+            "the file is malformed as run-state, and {verb} moved to {}",
+            aside.display()
+        ));
+    }
+    if lines.is_empty() {
+        lines.push("nothing to sweep".to_owned());
+    }
+    if args.json { print_json(&report) } else { print_lines(&lines) }?;
+    Ok(if report.has_survivors() { HARNESS_FAILED } else { 0 })
+}
+
+fn describe(finding: &Finding, dry_run: bool) -> String {
+    let Finding { verdict, reason, survivors, suspects, .. } = finding;
+    let subject = [
+        finding.pgid.map(|pgid| format!("group {pgid}")),
+        finding.name.clone(),
+        finding.entry.clone(),
+    ];
+    let subject: Vec<_> = subject.into_iter().flatten().collect();
+    let signal = match verdict {
+        Verdict::Stopped if finding.forced => "asked to stop, then forced with SIGKILL",
+        Verdict::Stopped => "stopped when asked",
+        Verdict::Owned => "would be stopped",
+        _ => "no signal",
+    };
+    let record = match (finding.kept, dry_run) {
+        (true, _) => "record kept",
+        (false, true) => "record would be cleared",
+        (false, false) => "record cleared",
+    };
+    let subject = if subject.is_empty() { "a record".to_owned() } else { subject.join(", ") };
+    let mut line = format!("{verdict:<10} {subject}: {reason}; {signal}; {record}");
+    for (label, pids) in [("survivors", survivors), ("unproven suspects", suspects)] {
+        if !pids.is_empty() {
+            line += &format!("; {label}: pids {pids:?}");
+        }
+    }
+    single_line(line.as_bytes())
+}

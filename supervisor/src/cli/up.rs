@@ -1,0 +1,125 @@
+//! `up`: a launcher that leaves its caller's session, while the caller waits only for readiness.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Instant;
+
+use neo_harness_runstate::internal::{ExitWatch, FORMAT_VERSION, RunId, readable_among};
+use nix::sys::signal::SigSet;
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+use super::args::UpArgs;
+use super::session::{Mission, Session};
+use super::{Status, live, print_json, run};
+use crate::driver::{CANCELLING, HANDED_OVER, Signals};
+use crate::failure::Failure;
+use crate::machine::Input;
+use crate::output::Tone;
+use crate::plan::TestChoice;
+use crate::report::Verbosity;
+use crate::sys;
+
+/// What the launcher tells the waiting process, and `up --json` prints.
+#[derive(Serialize, Deserialize)]
+struct Announcement {
+    version: u32,
+    run: RunId,
+    env: BTreeMap<String, String>,
+}
+
+pub fn up(args: UpArgs, state_dir: Option<&Path>) -> Status {
+    // The config may be behind an inherited descriptor, so it is read before those are closed.
+    let mission = run::mission(&args.stack, TestChoice::None).map_err(Failure::setup);
+    sys::close_inherited();
+    let (to_launcher, to_parent) = UnixStream::pair()?;
+    // Each side unblocks them once it can handle them.
+    CANCELLING.into_iter().collect::<SigSet>().thread_block()?;
+    match sys::fork().map_err(|cause| format!("cannot start the run's launcher: {cause}"))? {
+        Some(launcher) => {
+            drop(to_parent);
+            wait_for(launcher, &to_launcher, args.json)
+        }
+        None => {
+            drop(to_launcher);
+            launch(mission, &args, state_dir, to_parent)
+        }
+    }
+}
+
+fn launch(
+    mission: Result<Mission, Failure>,
+    args: &UpArgs,
+    state_dir: Option<&Path>,
+    parent: UnixStream,
+) -> Status {
+    nix::unistd::setsid()?;
+    let mission = mission.and_then(|mut mission| {
+        mission.placement.detached = true;
+        mission.triggers.waiting_parent = Some(parent);
+        if let Some(pid) = args.owner_pid {
+            let absent = || {
+                Failure::setup(format!("--owner-pid names {pid}, but no such process is running"))
+            };
+            let owner = ExitWatch::open(pid).map_err(Failure::setup)?.ok_or_else(absent)?;
+            mission.triggers.exits.push((owner, Input::Release));
+        }
+        Ok(mission)
+    });
+    let mut session = Session::begin(mission, &args.stack.supervision, state_dir);
+    if session.run_until_holding() {
+        let Session { driver, reporters } = &mut session;
+        let (run, ttl) = (driver.summary.run, humantime::format_duration(args.ttl));
+        let owner = args.owner_pid.map(|pid| format!(", when pid {pid} exits")).unwrap_or_default();
+        let ends =
+            format!("run {run} ends with `neo-harness down`{owner}, or by itself after {ttl}");
+        reporters.terminal.inform(Tone::Good, "up", ends);
+        reporters.terminal.flush();
+        reporters.terminal.verbosity = Verbosity { quiet: true, stream: false };
+        sys::release_standard_streams()?;
+        std::env::set_current_dir("/")?;
+        driver.stop_following_output();
+        driver.triggers.expires = Some(Instant::now() + args.ttl);
+        let announcement = Announcement { version: FORMAT_VERSION, run, env: driver.exported() };
+        if let Some(mut parent) = driver.triggers.waiting_parent.as_ref() {
+            // A parent that is gone shows as the end of this socket, which releases the run.
+            parent.set_nonblocking(false)?;
+            let _ = parent.write_all((serde_json::to_string(&announcement)? + "\n").as_bytes());
+            parent.set_nonblocking(true)?;
+        }
+    }
+    session.finish()
+}
+
+/// Passes signals on until the run is ready, or else ends as its launcher does.
+fn wait_for(launcher: Pid, mut channel: &UnixStream, json: bool) -> Status {
+    let mut signals = Signals::catch()?;
+    let mut is_cancelled = false;
+    loop {
+        let has_news = readable_among(&[Some(channel.as_fd()), Some(signals.as_fd())], None)[0];
+        for (signal, _) in
+            signals.pending().into_iter().filter(|(signal, _)| CANCELLING.contains(signal))
+        {
+            is_cancelled = true;
+            let _ = channel.write_all(&[signal as u8]);
+        }
+        let mut line = String::new();
+        if has_news && BufReader::new(channel).read_line(&mut line).unwrap_or(0) == 0 {
+            break;
+        }
+        if let (Ok(up), false) = (serde_json::from_str::<Announcement>(&line), is_cancelled) {
+            if json { print_json(&up) } else { live::print_exports(&up.env) }?;
+            let _ = channel.write_all(&[HANDED_OVER]);
+            return Ok(0);
+        }
+    }
+    match waitpid(launcher, None)? {
+        WaitStatus::Exited(_, status) if status != 0 => Ok(status),
+        WaitStatus::Signaled(_, signal, _) if is_cancelled => sys::die_by(signal),
+        _ => Err("the run was ended before it was ready".into()),
+    }
+}

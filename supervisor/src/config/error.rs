@@ -1,0 +1,100 @@
+//! Errors in what the user wrote: the place, the text, and what to write instead.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::{At, Source};
+
+/// Something wrong with the config, a flag or a file that they name.
+#[derive(Clone, Debug)]
+pub struct ConfigError {
+    message: String,
+    help: Option<String>,
+    span: Option<Range<usize>>,
+    source: Option<Box<Source>>,
+}
+
+impl ConfigError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None, span: None, source: None }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// Suggests the nearest known name, or else lists them.
+    pub fn choices<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let known: Vec<_> = known.into_iter().collect();
+        match suggest(wrong, known.iter().copied()) {
+            Some(nearest) => self.help(format!("did you mean `{nearest}`?")),
+            None if known.is_empty() => self,
+            None => self.help(format!("choose from {}", known[..known.len().min(30)].join(", "))),
+        }
+    }
+
+    /// Points at a value. One from a flag has no place.
+    pub fn at<T>(self, value: &At<T>) -> Self {
+        self.span(value.span.clone())
+    }
+
+    pub fn span(self, span: Option<Range<usize>>) -> Self {
+        Self { span: self.span.or(span), ..self }
+    }
+
+    /// Names the file to which the place refers.
+    pub fn within(self, source: Option<&Source>) -> Self {
+        Self { source: self.source.or_else(|| source.cloned().map(Box::new)), ..self }
+    }
+
+    pub(super) fn from_toml(error: &toml::de::Error) -> Self {
+        // serde reports a misspelling only as text: unknown field `a`, expected one of `b`, `c`
+        let message = error.message();
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let what = [("unknown field", "key"), ("unknown variant", "value")]
+            .into_iter()
+            .find_map(|(prefix, what)| message.starts_with(prefix).then_some(what));
+        let found = match (what, quoted.next()) {
+            (Some(what), Some(wrong)) => {
+                Self::new(format!("unknown {what} `{wrong}`")).choices(wrong, quoted)
+            }
+            _ => Self::new(message).help("`neo-harness schema` describes every key"),
+        };
+        found.span(error.span())
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.message)?;
+        if let (Some(source), Some(span)) = (&self.source, &self.span) {
+            let snippet = Snippet::source(&source.text)
+                .path(source.path.to_string_lossy())
+                .annotation(AnnotationKind::Primary.span(first_line(&source.text, span)));
+            let quote =
+                Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
+            write!(f, "\n{}", quote.trim_end())?;
+        }
+        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+/// The part of a span that is on its first line, so that a whole table is not quoted.
+fn first_line(text: &str, span: &Range<usize>) -> Range<usize> {
+    match text.get(span.clone()) {
+        Some(part) => span.start..span.start + part.find('\n').unwrap_or(part.len()),
+        None => text.len()..text.len(),
+    }
+}
+
+/// The known name that `wrong` was most likely meant to be.
+pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong: String = wrong.chars().take(64).flat_map(char::to_lowercase).collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&wrong, &name.to_lowercase());
+    let scored = known.into_iter().map(|name| (likeness(name), name));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}

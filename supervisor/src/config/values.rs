@@ -1,0 +1,56 @@
+//! Small values, read the same way in flags and in the file.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use super::{ConfigError, Text};
+
+/// As good as for ever, and safe to add to a clock.
+pub const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// `250ms`, `5s`, `2m`, or a bare number of seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.trim().parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text.trim()).ok(),
+    };
+    let hint = "write it like 250ms, 5s or 2m, or as a number of seconds";
+    parsed
+        .map(|time| time.min(LONGEST))
+        .ok_or_else(|| format!("`{text}` is not a duration; {hint}"))
+}
+
+/// `SIGTERM`, `term` or `15`.
+pub fn signal(text: &str) -> Result<Signal, String> {
+    let name = text.trim().to_ascii_uppercase();
+    let parsed = match name.parse::<i32>() {
+        Ok(number) => Signal::try_from(number),
+        Err(_) => format!("SIG{}", name.trim_start_matches("SIG")).parse(),
+    };
+    let can_stop = |signal: &Signal| !matches!(signal, Signal::SIGSTOP | Signal::SIGCONT);
+    let hint = "write it like SIGTERM or SIGQUIT";
+    parsed.ok().filter(can_stop).ok_or_else(|| format!("`{text}` is not a stop signal; {hint}"))
+}
+
+pub fn port(text: &str) -> Result<u16, String> {
+    let port = text.trim().parse().ok().filter(|&port| port != 0);
+    port.ok_or_else(|| format!("`{text}` is not a port from 1 to 65535"))
+}
+
+/// The name of a service. It is used in file and variable names.
+pub fn name(text: &str) -> Result<String, String> {
+    let fits = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if text.is_empty() || text.len() > 64 || text.starts_with('-') || !text.chars().all(fits) {
+        return Err(format!("`{text}` is not a name; use up to 64 letters, digits, `_` and `-`"));
+    }
+    Ok(text.to_owned())
+}
+
+/// Reads a key that may be absent, and points any error at it.
+pub fn optional<T>(
+    text: Option<&Text>,
+    read: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, ConfigError> {
+    text.map(|text| read(text.as_str()).map_err(|why| ConfigError::new(why).at(text))).transpose()
+}

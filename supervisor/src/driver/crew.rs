@@ -1,0 +1,332 @@
+//! The launcher's anchors: starting them behind the gate, hearing them, and seeing each one gone.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use neo_harness_runstate::internal::{
+    AnchorArgs, Child, Grouping, Ladder, Launch, LockedRun, Policy, Progress, SURVIVAL, SpawnId,
+    make_room_for,
+};
+use neo_harness_runstate::{Outcome, Owned, Pgid, Record, prove};
+use nix::sys::signal::Signal;
+
+use super::adoption::Adoption;
+use super::assignment::{Assignment, Task};
+use crate::anchor::protocol::{Channel, Message, Order};
+use crate::sys;
+
+/// Beyond its own deadlines, an anchor may need this long to cut a large log down.
+const OVERRUN: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub enum News {
+    Message(Message),
+    /// The anchor died without finishing. Its tree is being stopped from here.
+    AnchorKilled,
+    /// The last news of a task.
+    Gone(Outcome),
+}
+
+/// News, with whom it is about.
+#[derive(Debug)]
+pub struct Bulletin {
+    pub task: Task,
+    pub spawn: SpawnId,
+    pub anchor: i32,
+    pub news: News,
+}
+
+enum Duty {
+    /// The anchor is in charge, until the deadline if it has been asked to stop.
+    Anchored { overruns: Option<Instant> },
+    /// It overran or died, so the launcher climbs the ladder itself.
+    TakenOver { ladder: Box<Ladder>, next_step: Instant },
+}
+
+struct Member {
+    task: Task,
+    spawn: SpawnId,
+    anchor: Child,
+    record: Record,
+    channel: Channel<Order, Message>,
+    policy: Policy,
+    duty: Duty,
+    done: Option<Outcome>,
+}
+
+pub struct Crew {
+    /// By the anchor's pid, which is also its token in the poll.
+    members: HashMap<i32, Member>,
+    by_task: HashMap<Task, i32>,
+    /// Only the CLI adopts orphans. A library leaves its host's process as it is.
+    adoption: Option<Adoption>,
+    spare: Vec<String>,
+    null: File,
+    /// An anchor keeps the launcher's variables, which a dynamic host may need in order to load.
+    environment: Vec<CString>,
+    is_hurried: bool,
+    pub bulletins: Vec<Bulletin>,
+}
+
+impl Crew {
+    pub fn new(spare: Vec<String>, adoption: Option<Adoption>) -> io::Result<Self> {
+        let variable = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            CString::new([name.into_vec(), value.into_vec()].join(&b'=')).ok()
+        };
+        Ok(Self {
+            members: HashMap::new(),
+            by_task: HashMap::new(),
+            adoption,
+            spare,
+            null: File::options().read(true).write(true).open("/dev/null")?,
+            environment: std::env::vars_os().filter_map(variable).collect(),
+            is_hurried: false,
+            bulletins: Vec::new(),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub fn tasks(&self) -> Vec<Task> {
+        self.by_task.keys().copied().collect()
+    }
+
+    /// The gate: start the anchor, write the record, and only then send the job.
+    pub fn start(
+        &mut self,
+        assignment: Assignment,
+        run: &LockedRun,
+        registry: &Registry,
+    ) -> io::Result<()> {
+        let (ours, theirs) = UnixStream::pair()?;
+        make_room_for(&theirs);
+        let anchor = self.spawn_anchor(&assignment, run, theirs.into())?;
+        let Assignment { task, spawn, entry, token, details, policy, job, .. } = assignment;
+        let pid = anchor.pid();
+        let record = Pgid::new(pid.into()).map_err(io::Error::other).and_then(|pgid| {
+            let record = Record::new(pgid, entry, token).with_details(details);
+            let interests = Interest::READABLE | Interest::WRITABLE;
+            registry.register(&mut SourceFd(&ours.as_raw_fd()), Token(pid as usize), interests)?;
+            run.write_record(spawn, &record).map_err(io::Error::other)?;
+            Ok(record)
+        });
+        let record = match record {
+            Ok(record) => record,
+            Err(cause) => {
+                anchor.signal_group(Signal::SIGKILL);
+                anchor.reap();
+                return Err(cause);
+            }
+        };
+        let mut channel = Channel::new(ours);
+        channel.send(&Order::Start(Box::new(job)));
+        let duty = Duty::Anchored { overruns: None };
+        self.by_task.insert(task, pid);
+        self.members
+            .insert(pid, Member { task, spawn, anchor, record, channel, policy, duty, done: None });
+        Ok(())
+    }
+
+    fn spawn_anchor(
+        &self,
+        assignment: &Assignment,
+        run: &LockedRun,
+        channel: OwnedFd,
+    ) -> io::Result<Child> {
+        let Assignment { spawn, entry, token, job, reservation, .. } = assignment;
+        let args = AnchorArgs {
+            run: run.dir.id(),
+            spawn: *spawn,
+            launcher: std::process::id().cast_signed(),
+        };
+        let argv = args
+            .to_argv(entry, token)
+            .map(CString::new)
+            .into_iter()
+            .collect::<Result<Vec<_>, _>>()?;
+        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+        let [stdin, stdout, stderr] = match job.capture {
+            Some(_) => [self.null.as_fd(); 3],
+            None => [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()],
+        }
+        .map(Some);
+        Child::spawn(&Launch {
+            program: sys::own_executable(),
+            argv: &argv.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            env: &self.environment.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            cwd: Some(c"/"),
+            // The anchor holds the port's reservation, so that it lasts as long as the service.
+            descriptors: &[
+                stdin,
+                stdout,
+                stderr,
+                Some(channel.as_fd()),
+                reservation.as_ref().map(AsFd::as_fd),
+            ],
+            grouping: if job.join_group.is_some() {
+                Grouping::NewGroup
+            } else {
+                Grouping::NewSession
+            },
+            death_signal: None,
+            block_signals: true,
+        })
+        .map_err(|cause| io::Error::other(format!("its anchor cannot be spawned: {cause}")))
+    }
+
+    pub fn order(&mut self, task: Task, order: &Order) {
+        if let Some(member) = self.by_task.get(&task).and_then(|pid| self.members.get_mut(pid)) {
+            member.order(order);
+        }
+    }
+
+    pub fn hurry(&mut self) {
+        self.is_hurried = true;
+        self.members.values_mut().for_each(|member| member.order(&Order::Hurry));
+    }
+
+    /// Call it when the poll names this token.
+    pub fn listen(&mut self, token: Token) {
+        let pid = token.0 as i32;
+        let Some(member) = self.members.get_mut(&pid) else { return };
+        member.channel.flush();
+        for message in member.channel.receive() {
+            match message {
+                Message::Done(outcome) => {
+                    member.done = Some(outcome);
+                    member.expect_end_within(Duration::ZERO);
+                }
+                // What the test leaked is stopped without an order.
+                message @ Message::Exited(_) if member.task.ends_with_program() => {
+                    member.expect_end_within(member.policy.grace + SURVIVAL);
+                    self.bulletins.push(member.bulletin(News::Message(message)));
+                }
+                message => self.bulletins.push(member.bulletin(News::Message(message))),
+            }
+        }
+        if member.channel.is_closed() && matches!(member.duty, Duty::Anchored { .. }) {
+            self.anchor_has_ended(pid);
+        }
+    }
+
+    fn anchor_has_ended(&mut self, pid: i32) {
+        let Some(member) = self.members.get_mut(&pid) else { return };
+        if let Some(outcome) = member.done.take() {
+            return self.dismiss(pid, outcome);
+        }
+        self.bulletins.push(member.bulletin(News::AnchorKilled));
+        let adopted = self.adoption.as_ref().is_some_and(Adoption::is_proof);
+        match Owned::remains_of(&member.anchor, adopted, &self.spare) {
+            Ok(remains) => member.take_over(remains, self.is_hurried),
+            Err(_) => self.dismiss(pid, Outcome::default()),
+        }
+    }
+
+    /// Call it after SIGCHLD, and after an anchor was reaped.
+    pub fn tend_children(&mut self) {
+        if let Some(adoption) = &mut self.adoption {
+            adoption.tend(|pid| self.members.get(&pid).map(|member| &member.anchor));
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.members.values().filter_map(Member::deadline).min()
+    }
+
+    /// Takes over from anchors that have overrun, and steps the ladders of those that are gone.
+    pub fn turn(&mut self) {
+        let now = Instant::now();
+        let is_due = |member: &&Member| member.deadline().is_some_and(|deadline| deadline <= now);
+        let due: Vec<i32> = self.members.values().filter(is_due).map(|m| m.anchor.pid()).collect();
+        for pid in due {
+            let anchors: Vec<i32> = self.members.keys().copied().collect();
+            let Some(member) = self.members.get_mut(&pid) else { continue };
+            match &mut member.duty {
+                Duty::Anchored { .. } => match prove(&member.record) {
+                    Ok(owned) => member.take_over(owned, true),
+                    Err(_) => self.anchor_has_ended(pid),
+                },
+                Duty::TakenOver { ladder, next_step } => {
+                    ladder.leave_alone(anchors.iter().copied());
+                    match ladder.step() {
+                        Progress::Wait(until) => *next_step = until,
+                        Progress::Done(mut outcome) => {
+                            let strays =
+                                self.adoption.iter().flat_map(|a| a.unproven_orphans(&anchors));
+                            outcome
+                                .suspects
+                                .extend(strays.filter(|stray| !outcome.spared.contains(stray)));
+                            self.dismiss(pid, outcome);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn dismiss(&mut self, pid: i32, outcome: Outcome) {
+        let Some(member) = self.members.remove(&pid) else { return };
+        self.by_task.remove(&member.task);
+        let may_linger = !outcome.survivors.is_empty();
+        self.bulletins.push(member.bulletin(News::Gone(outcome)));
+        if !may_linger {
+            member.anchor.reap();
+        }
+    }
+}
+
+impl Member {
+    fn bulletin(&self, news: News) -> Bulletin {
+        Bulletin { task: self.task, spawn: self.spawn, anchor: self.anchor.pid(), news }
+    }
+
+    fn order(&mut self, order: &Order) {
+        self.channel.send(order);
+        let allowed = match order {
+            Order::Start(_) | Order::ReportOutput => return,
+            Order::Stop { .. } => self.policy.grace + self.policy.stop_command_time,
+            Order::Hurry => Duration::ZERO,
+        };
+        match &mut self.duty {
+            Duty::Anchored { .. } => {
+                // Someone may have stopped it, and only a CLI hears of that.
+                self.anchor.signal_group(Signal::SIGCONT);
+                self.expect_end_within(allowed + SURVIVAL);
+            }
+            Duty::TakenOver { ladder, .. } if matches!(order, Order::Hurry) => drop(ladder.hurry()),
+            Duty::TakenOver { .. } => {}
+        }
+    }
+
+    fn expect_end_within(&mut self, time: Duration) {
+        if let Duty::Anchored { overruns } = &mut self.duty {
+            let deadline = Instant::now() + time + OVERRUN;
+            *overruns = Some(overruns.map_or(deadline, |earlier| earlier.min(deadline)));
+        }
+    }
+
+    fn take_over(&mut self, owned: Owned, at_once: bool) {
+        let mut ladder = Box::new(Ladder::start(owned, self.policy));
+        if at_once {
+            ladder.hurry();
+        }
+        self.duty = Duty::TakenOver { ladder, next_step: Instant::now() };
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        match self.duty {
+            Duty::Anchored { overruns } => overruns,
+            Duty::TakenOver { next_step, .. } => Some(next_step),
+        }
+    }
+}

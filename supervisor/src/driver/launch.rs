@@ -1,0 +1,143 @@
+//! From a request to a run that is live but has started nothing: check, sweep, and be admitted.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use neo_harness_runstate::internal::{
+    JournalEntry, Keep, LockedRun, Parent, Question, RunId, RunInfo, ServiceState, ServiceView,
+    admit, check_support, enclosing_spawn,
+};
+use neo_harness_runstate::{Finding, StateDir, Sweep, Verdict};
+
+use crate::failure::Failure;
+use crate::plan::{Plan, Request, Variables};
+
+/// How a run is to appear to others.
+#[derive(Clone, Debug, Default)]
+pub struct Placement {
+    pub lane: Option<String>,
+    /// Whether the lane came from `NEO_HARNESS_LANE`, which an inner run merely inherits.
+    pub is_lane_inherited: bool,
+    pub detached: bool,
+    pub log_dir: Option<PathBuf>,
+    /// For `exec`: the run whose services the test uses.
+    pub host: Option<Host>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub id: RunId,
+    pub env: Vec<(String, String)>,
+    pub services: Vec<ServiceView>,
+}
+
+pub struct Admitted {
+    pub plan: Plan,
+    pub run: LockedRun,
+    pub info: RunInfo,
+    pub services: Vec<ServiceView>,
+    pub host: Option<Host>,
+    pub warnings: Vec<String>,
+}
+
+pub fn launch(
+    request: &Request,
+    state: &StateDir,
+    mut info: RunInfo,
+    placement: Placement,
+) -> Result<Admitted, Failure> {
+    check_support().map_err(Failure::setup)?;
+    let Placement { lane, is_lane_inherited, detached, log_dir, host } = placement;
+    let mut variables = Variables::new(state, info.id);
+    variables.export(host.iter().flat_map(|host| host.env.clone()));
+    let plan = Plan::new(request, variables).map_err(Failure::setup)?;
+    let mut warnings = plan.notes.clone();
+    if host.is_none() {
+        let swept = Sweep::new()
+            .checkout(&info.root)
+            .skip_live()
+            .state_dir(state)
+            .map_err(Failure::setup)?;
+        warnings.extend(swept.records.iter().filter_map(worth_a_warning));
+    }
+    info.parent = parent_of_this_process(state, &info.root);
+    let outer_lane = |parent: Parent| state.run(parent.run).info()?.lane;
+    info.lane = lane.filter(|lane| {
+        !is_lane_inherited || info.parent.and_then(outer_lane).as_ref() != Some(lane)
+    });
+    info.guest_of = host.as_ref().map(|host| host.id);
+    info.detached = detached;
+    info.claims.clone_from(&plan.claims);
+    let run = admit(state, &info, &plan.requires).map_err(Failure::setup)?;
+    match furnish(&run, &plan, log_dir.as_deref()) {
+        Ok(services) => Ok(Admitted { plan, run, info, services, host, warnings }),
+        Err(cause) => {
+            run.dir.retire(Keep::Nothing);
+            Err(Failure::setup(cause))
+        }
+    }
+}
+
+fn parent_of_this_process(state: &StateDir, root: &Path) -> Option<Parent> {
+    let [run, spawn] =
+        ["NEO_HARNESS_RUN", "NEO_HARNESS_SPAWN"].map(|name| std::env::var(name).ok());
+    enclosing_spawn(
+        state,
+        Question { flag: None, env_run: run.as_deref(), env_spawn: spawn.as_deref(), root },
+    )
+}
+
+fn worth_a_warning(finding: &Finding) -> Option<String> {
+    let name = finding.name.as_ref().or(finding.entry.as_ref())?;
+    let Finding { survivors, suspects, .. } = finding;
+    if !survivors.is_empty() {
+        Some(format!("a crashed run left {name}, of which {survivors:?} survived SIGKILL"))
+    } else if !suspects.is_empty() {
+        Some(format!(
+            "{suspects:?} may be left from {name} of a crashed run; without proof they got no signal"
+        ))
+    } else {
+        (finding.verdict == Verdict::Stopped)
+            .then(|| format!("stopped {name}, which a crashed run left"))
+    }
+}
+
+/// Makes the temporary directory, empties the logs of an earlier run, and lists the services.
+fn furnish(run: &LockedRun, plan: &Plan, log_dir: Option<&Path>) -> io::Result<Vec<ServiceView>> {
+    let unwritable = |path: &Path| {
+        let path = path.display().to_string();
+        move |cause: io::Error| io::Error::other(format!("cannot write {path}: {cause}"))
+    };
+    let tmp = run.dir.tmp_path();
+    DirBuilder::new().mode(0o700).create(&tmp).map_err(unwritable(&tmp))?;
+    let log_dir = log_dir.map(std::path::absolute).transpose()?;
+    log_dir.iter().try_for_each(|dir| fs::create_dir_all(dir).map_err(unwritable(dir)))?;
+    let mut services = Vec::new();
+    for service in &plan.services {
+        let log =
+            log_dir.as_deref().unwrap_or(run.dir.path()).join(format!("{}.log", service.name));
+        if log_dir.is_some() {
+            File::create(&log).map_err(unwritable(&log))?;
+        }
+        let view = ServiceView {
+            name: service.name.clone(),
+            role: service.role,
+            state: ServiceState::Waiting,
+            spawn: None,
+            pgid: None,
+            pid: None,
+            port: service.port,
+            external: service.external,
+            serves: Vec::new(),
+            sockets: Vec::new(),
+            log,
+        };
+        run.journal
+            .append(&JournalEntry::Service(view.clone()))
+            .map_err(unwritable(run.dir.path()))?;
+        services.push(view);
+    }
+    Ok(services)
+}

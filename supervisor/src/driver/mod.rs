@@ -1,0 +1,290 @@
+//! The one loop: it performs the machine's effects, and turns what happens into its inputs.
+
+mod adoption;
+mod assignment;
+mod children;
+mod crew;
+mod launch;
+mod readiness;
+mod triggers;
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mio::{Events, Poll, Token, Waker};
+use neo_harness_runstate::TokenSource;
+use neo_harness_runstate::internal::{
+    JournalEntry, Keep, LockedRun, ServiceView, make_room_for, readable_among,
+};
+
+pub use adoption::Adoption;
+pub use launch::{Admitted, Host, Placement, launch};
+pub use triggers::{CANCELLING, HANDED_OVER, Signals, Triggers};
+
+use crate::anchor::protocol::Order;
+use crate::event::{Ending, Event, Outcome};
+use crate::failure::Failure;
+use crate::health;
+use crate::machine::{Effect, Input, Machine, Rules, ServiceRules};
+use crate::plan::Plan;
+use crate::probe::{Prober, Slot};
+use crate::report::Summary;
+use assignment::Task;
+use crew::Crew;
+use readiness::{Candidate, ProbeCommand};
+
+/// All other tokens are anchors' pids, which start at 2.
+const WAKER: Token = Token(0);
+const TRIGGERS: Token = Token(1);
+
+/// Sees each event, after it has been folded into the summary.
+pub type Observer<'a> = &'a mut dyn FnMut(&Event, &Summary);
+
+/// What differs between the CLI and a library's host.
+pub struct Surroundings {
+    pub triggers: Triggers,
+    pub adoption: Option<Adoption>,
+    pub tokens: Box<dyn TokenSource>,
+    /// Whether every piece of service output is an event.
+    pub follow_output: bool,
+}
+
+pub struct Driver {
+    pub summary: Summary,
+    pub triggers: Triggers,
+    plan: Plan,
+    run: LockedRun,
+    host: Option<Host>,
+    machine: Machine,
+    crew: Crew,
+    prober: Prober,
+    poll: Poll,
+    polled: Events,
+    tokens: Box<dyn TokenSource>,
+    follow_output: bool,
+    keep_logs: bool,
+    inputs: VecDeque<Input>,
+    /// Events that do not pass through the machine.
+    remarks: Vec<Event>,
+    candidates: HashMap<usize, Candidate>,
+    probe_commands: HashMap<Slot, ProbeCommand>,
+    /// The name of each child's program, for the message if it cannot be executed.
+    programs: HashMap<Task, String>,
+}
+
+impl Driver {
+    pub fn new(admitted: Admitted, surroundings: Surroundings) -> Result<Self, Failure> {
+        let dir = admitted.run.dir.clone();
+        Self::assemble(admitted, surroundings).map_err(|cause| {
+            dir.retire(Keep::Nothing);
+            Failure::setup(format!("cannot set the run up in {}: {cause}", dir.path().display()))
+        })
+    }
+
+    fn assemble(admitted: Admitted, surroundings: Surroundings) -> io::Result<Self> {
+        let Admitted { plan, run, info, services, host, warnings } = admitted;
+        let Surroundings { mut triggers, adoption, tokens, follow_output } = surroundings;
+        let poll = Poll::new()?;
+        make_room_for(poll.registry());
+        // Only a launcher with its own signals turns this loop for as long as the run lasts.
+        if triggers.signals.is_some() {
+            triggers.open_control(&run.dir.control_path())?;
+        }
+        triggers.register(poll.registry(), TRIGGERS)?;
+        let signalled = triggers.take_signals();
+        Ok(Self {
+            machine: Machine::new(rules(&plan, info.detached)),
+            crew: Crew::new(plan.spare.clone(), adoption)?,
+            prober: Prober::new(Arc::new(Waker::new(poll.registry(), WAKER)?)),
+            summary: Summary::new(&info, services, plan.test.exists(), run.dir.path()),
+            inputs: signalled.into_iter().chain([Input::Tick]).collect(),
+            remarks: [Event::RunStarted]
+                .into_iter()
+                .chain(warnings.into_iter().map(Event::Warning))
+                .collect(),
+            polled: Events::with_capacity(256),
+            candidates: HashMap::new(),
+            probe_commands: HashMap::new(),
+            programs: HashMap::new(),
+            keep_logs: false,
+            triggers,
+            plan,
+            run,
+            host,
+            poll,
+            tokens,
+            follow_output,
+        })
+    }
+
+    /// Runs until every service is ready and there is no test. False if the run is over instead.
+    pub fn run_until_holding(&mut self, observer: Observer<'_>) -> bool {
+        loop {
+            self.settle(observer);
+            if self.machine.is_holding() || self.is_over() {
+                return self.machine.is_holding();
+            }
+            self.wait();
+        }
+    }
+
+    /// Ends a holding run as `down` would. A run whose user has failed keeps its logs.
+    pub fn release(&mut self, has_user_failed: bool) {
+        self.gather(Some(Duration::ZERO));
+        self.keep_logs = has_user_failed;
+        self.inputs.push_back(Input::Release);
+    }
+
+    /// Runs to the end, and clears the run's state.
+    pub fn finish(&mut self, observer: Observer<'_>) -> Ending {
+        loop {
+            self.settle(observer);
+            if self.is_over() {
+                break;
+            }
+            self.wait();
+        }
+        // The terminal signals the test and us together, but we may be told last.
+        self.inputs.extend(self.triggers.take_signals());
+        self.settle(observer);
+        let ending = self.machine.ending().unwrap_or(Ending::ERROR);
+        let is_forgettable = ending.outcome == Outcome::Passed && !self.keep_logs;
+        let logs = self.run.dir.retire(if is_forgettable { Keep::Nothing } else { Keep::Logs });
+        self.emit(&Event::RunEnded { ending, logs }, observer);
+        ending
+    }
+
+    pub fn stop_following_output(&mut self) {
+        self.follow_output = false;
+    }
+
+    pub fn exported(&self) -> std::collections::BTreeMap<String, String> {
+        self.plan.exported()
+    }
+
+    fn is_over(&self) -> bool {
+        self.machine.ending().is_some() && self.crew.is_empty()
+    }
+
+    /// Feeds the machine until it has nothing more to ask.
+    fn settle(&mut self, observer: Observer<'_>) {
+        loop {
+            for event in std::mem::take(&mut self.remarks) {
+                self.emit(&event, observer);
+            }
+            let Some(input) = self.inputs.pop_front() else { break };
+            for effect in self.machine.handle(input, Instant::now()) {
+                self.perform(effect, observer);
+            }
+        }
+    }
+
+    fn perform(&mut self, effect: Effect, observer: Observer<'_>) {
+        match effect {
+            Effect::Inspect(service) => self.inspect(service),
+            Effect::Start(who) => self.start(who),
+            Effect::Probe(service) => self.prober.begin(service),
+            Effect::StopProbing => self.stop_probing(),
+            Effect::Audit => {
+                let own: Vec<ServiceView> =
+                    self.summary.services.iter().map(|s| s.view.clone()).collect();
+                let when =
+                    if self.plan.test.exists() { "during the test" } else { "after it was ready" };
+                let services = self.host.as_ref().map_or(&own, |host| &host.services);
+                self.inputs.push_back(Input::Audited(health::audit(services, when)));
+            }
+            Effect::Stop { who, already_signalled } => {
+                self.crew.order(Task::Child(who), &Order::Stop { already_signalled });
+            }
+            Effect::Hurry => self.crew.hurry(),
+            Effect::Emit(event) => self.emit(&event, observer),
+        }
+    }
+
+    fn emit(&mut self, event: &Event, observer: Observer<'_>) {
+        let changed = self.summary.absorb(event).cloned().map(JournalEntry::Service);
+        let entry = match event {
+            Event::AllReady => Some(JournalEntry::Ready { env: self.plan.exported() }),
+            Event::RunEnded { .. } => {
+                Some(JournalEntry::Ended { failures: self.summary.explanations() })
+            }
+            _ => changed,
+        };
+        if let Some(Err(cause)) = entry.map(|entry| self.run.journal.append(&entry))
+            && matches!(event, Event::Spawned { .. } | Event::ServiceReady { .. } | Event::AllReady)
+            && self.summary.failures.is_empty()
+        {
+            let dir = self.run.dir.path().display();
+            self.fail(Failure::setup(format!("cannot write the run's state in {dir}: {cause}")));
+        }
+        observer(event, &self.summary);
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        self.inputs.push_back(Input::Failed(failure));
+    }
+
+    /// Sleeps until something happens or is due. While a test runs, that may be never.
+    fn wait(&mut self) {
+        let probe_limits = self.probe_commands.values().filter_map(|command| command.limit);
+        let deadlines = [
+            self.machine.deadline(),
+            self.prober.deadline(),
+            self.crew.deadline(),
+            self.triggers.expires,
+        ];
+        let deadline = deadlines.into_iter().flatten().chain(probe_limits).min();
+        // epoll counts in whole milliseconds, which is longer than a quick service takes.
+        if deadline.is_some() {
+            readable_among(&[Some(self.poll.registry().as_fd())], deadline);
+        }
+        self.gather(deadline.map(|_| Duration::ZERO));
+    }
+
+    fn gather(&mut self, timeout: Option<Duration>) {
+        let mut tokens = Vec::new();
+        let mut timeout = timeout;
+        // All news comes before any deadline: after Ctrl-Z and `fg`, both are waiting.
+        while self.poll.poll(&mut self.polled, timeout).is_ok() {
+            let before = tokens.len();
+            tokens.extend(self.polled.iter().map(|event| event.token()));
+            if tokens.len() - before < self.polled.capacity() {
+                break;
+            }
+            timeout = Some(Duration::ZERO);
+        }
+        if tokens.contains(&TRIGGERS) || self.triggers.expires.is_some() {
+            self.inputs.extend(self.triggers.take());
+        }
+        tokens.into_iter().for_each(|token| self.crew.listen(token));
+        self.crew.turn();
+        for bulletin in std::mem::take(&mut self.crew.bulletins) {
+            self.hear(bulletin);
+        }
+        if std::mem::take(&mut self.triggers.has_child_news) {
+            self.crew.tend_children();
+        }
+        self.turn_probes();
+        self.inputs.push_back(Input::Tick);
+    }
+}
+
+fn rules(plan: &Plan, detached: bool) -> Rules {
+    let services = plan.services.iter().map(|service| ServiceRules {
+        name: service.name.clone(),
+        role: service.role,
+        after: service.after.clone(),
+        ready_timeout: service.ready_timeout,
+        stop_signal: service.stop_signal,
+    });
+    Rules {
+        services: services.collect(),
+        has_test: plan.test.exists(),
+        timeout: plan.test.timeout,
+        strict: plan.strict,
+        detached,
+    }
+}

@@ -1,0 +1,238 @@
+//! From "its turn has come" to "ready": the look before the spawn, the probes, and the check that
+//! what answered was the service itself.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use neo_harness_runstate::Process;
+use neo_harness_runstate::internal::{Endpoint, Role};
+
+use super::Driver;
+use super::assignment::{Task, exports_path, probe_output_path};
+use super::crew::News;
+use crate::anchor::protocol::{Message, Order};
+use crate::event::{Event, Serving};
+use crate::exit::Exit;
+use crate::failure::Failure;
+use crate::health::{self, Holder, Listeners, describe_endpoint, describe_socket};
+use crate::machine::Input;
+use crate::output::tail;
+use crate::plan::Bound;
+use crate::probe::{Check, Finding, Heard, Probe, Purpose, Slot};
+use crate::{ports, sys};
+
+/// A server may open its port for a moment only, to see whether it is free.
+const VANISHINGS_ALLOWED: u32 = 3;
+
+/// A service between its turn and its readiness.
+pub struct Candidate {
+    /// Taken at the spawn.
+    pub bound: Option<Bound>,
+    probes: Vec<Probe>,
+    /// The local places that its probes visit.
+    probed: Serving,
+    vanishings: u32,
+}
+
+/// A `command:` probe that is running.
+pub struct ProbeCommand {
+    /// `None` once it has been told to stop.
+    pub limit: Option<Instant>,
+    heard: Option<Heard>,
+}
+
+impl Driver {
+    pub(super) fn inspect(&mut self, service: usize) {
+        let plan = &self.plan.services[service];
+        let exports = exports_path(&self.run.dir, &plan.name);
+        let bound = match self.plan.bind_service(service, &exports, self.tokens.next_token()) {
+            Ok(bound) => bound,
+            Err(error) => {
+                return self
+                    .inputs
+                    .push_front(Input::Failed(Failure::not_started(Some(&plan.name), error)));
+            }
+        };
+        let checks = || bound.probes.iter().map(|probe| &probe.check);
+        let probed = Serving {
+            endpoints: checks().filter_map(Check::endpoint).collect(),
+            sockets: checks().filter_map(Check::socket).map(PathBuf::from).collect(),
+        };
+        if plan.reuse {
+            self.prober.prepare(service, &bound.probes, Purpose::Reuse);
+            self.prober.begin(service);
+        }
+        let candidate =
+            Candidate { probes: bound.probes.clone(), bound: Some(bound), probed, vanishings: 0 };
+        self.candidates.insert(service, candidate);
+        if !plan.reuse {
+            self.check_vacancy(service);
+        }
+    }
+
+    /// The service's own port, unless a probe visits it anyway.
+    fn unprobed_port(&self, service: usize, probed: &Serving) -> Option<Endpoint> {
+        let is_probed = |port: &u16| probed.endpoints.iter().any(|endpoint| endpoint.port == *port);
+        let port = self.plan.services[service].port.filter(|port| !is_probed(port))?;
+        Some(Endpoint { address: None, port })
+    }
+
+    fn check_vacancy(&mut self, service: usize) {
+        let (plan, Some(candidate)) = (&self.plan.services[service], self.candidates.get(&service))
+        else {
+            return;
+        };
+        let probed = &candidate.probed;
+        // An automatic port was free a moment ago, and no other run can have it.
+        let is_reserved =
+            |endpoint: &Endpoint| plan.reservation.is_some() && plan.port == Some(endpoint.port);
+        let endpoints = probed.endpoints.iter().copied().chain(self.unprobed_port(service, probed));
+        let taken_port = endpoints
+            .filter(|endpoint| !is_reserved(endpoint))
+            .find(|&endpoint| ports::connect(endpoint).is_ok())
+            .map(|endpoint| {
+                (describe_endpoint(endpoint), Listeners::default().process_at(endpoint))
+            });
+        let taken_socket = |path: &PathBuf| {
+            let holder = sys::unix_listener_pid(path).ok()?;
+            Some((describe_socket(path), (holder != 0).then(|| Process::describe(holder))))
+        };
+        match taken_port.or_else(|| probed.sockets.iter().find_map(taken_socket)) {
+            None => self.inputs.push_back(Input::Vacant(service)),
+            Some((place, holder)) => {
+                self.inputs.push_front(Input::Failed(Failure::port_taken(
+                    &plan.name,
+                    &place,
+                    holder.as_ref(),
+                )));
+            }
+        }
+    }
+
+    pub(super) fn stop_probing(&mut self) {
+        self.prober.cancel_all();
+        for task in self.crew.tasks().into_iter().filter(|task| matches!(task, Task::Probe(_))) {
+            self.crew.order(task, &Order::Stop { already_signalled: false });
+        }
+    }
+
+    pub(super) fn turn_probes(&mut self) {
+        let now = Instant::now();
+        for (&slot, command) in &mut self.probe_commands {
+            if command.limit.take_if(|limit| *limit <= now).is_some() {
+                command.heard.get_or_insert(Err("did not finish in time".to_owned()));
+                self.crew.order(Task::Probe(slot), &Order::Stop { already_signalled: false });
+            }
+        }
+        let mut listeners = Listeners::default();
+        for finding in self.prober.turn() {
+            match finding {
+                Finding::Passed(service, Purpose::Readiness) => {
+                    self.confirm(service, &mut listeners)
+                }
+                Finding::Passed(service, Purpose::Reuse) => {
+                    let reused = self.candidates.remove(&service);
+                    self.inputs
+                        .extend(reused.map(|candidate| Input::Ready(service, candidate.probed)));
+                }
+                Finding::NothingToReuse(service) => self.check_vacancy(service),
+                Finding::Unready(service, answers) => {
+                    self.inputs.push_back(Input::Unready(service, answers));
+                    self.ask_for_output(service);
+                }
+                Finding::RunCommand(slot, text, limit) => {
+                    if let Err(cause) = self.run_probe_command(slot, &text, limit) {
+                        self.prober.hear(slot, Err(format!("could not be started: {cause}")));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Its probes have passed. It is ready only if the listeners that they reached are its own.
+    fn confirm(&mut self, service: usize, listeners: &mut Listeners) {
+        let Some(mut candidate) = self.candidates.remove(&service) else { return };
+        let view = &self.summary.services[service].view;
+        let mut serving = candidate.probed.clone();
+        if view.external {
+            return self.inputs.push_back(Input::Ready(service, serving));
+        }
+        // A port that no probe visits need not be open yet, but must not be a stranger's.
+        let unprobed = self.unprobed_port(service, &serving).filter(|_| view.role != Role::Oneshot);
+        serving
+            .endpoints
+            .extend(unprobed.filter(|&port| listeners.holder(view, port) != Holder::Nobody));
+        let at_endpoints =
+            serving.endpoints.iter().map(|&at| (describe_endpoint(at), listeners.holder(view, at)));
+        let at_sockets =
+            serving.sockets.iter().map(|at| (describe_socket(at), health::socket_holder(view, at)));
+        let doubt = at_endpoints.chain(at_sockets).filter(|(_, holder)| *holder != Holder::Service);
+        let input = match doubt.min_by_key(|(_, holder)| *holder == Holder::Unknown) {
+            None | Some((_, Holder::Service)) => Input::Ready(service, serving),
+            Some((place, Holder::Unknown)) => {
+                let note = format!(
+                    "cannot check that {place} is served by {}: its processes cannot be read",
+                    view.name
+                );
+                self.remarks.push(Event::Warning(note));
+                Input::Ready(service, serving)
+            }
+            Some((place, Holder::Stranger(holder))) => {
+                Input::Failed(Failure::foreign_listener(&view.name, &place, holder.as_ref()))
+            }
+            Some((place, Holder::Nobody)) if candidate.vanishings == VANISHINGS_ALLOWED => {
+                Input::Failed(Failure::invisible_listener(&view.name, &place))
+            }
+            Some((_, Holder::Nobody)) => {
+                candidate.vanishings += 1;
+                candidate.probes.retain(|probe| !probe.check.needs_a_spawn());
+                self.prober.prepare(service, &candidate.probes, Purpose::Readiness);
+                self.prober.begin(service);
+                self.candidates.insert(service, candidate);
+                return;
+            }
+        };
+        self.inputs.push_back(input);
+    }
+
+    fn run_probe_command(&mut self, slot: Slot, text: &str, limit: Duration) -> io::Result<()> {
+        let bound = self.plan.bind_probe(slot.service, text, self.tokens.next_token());
+        let output = probe_output_path(&self.run.dir, slot);
+        self.spawn(Task::Probe(slot), bound.map_err(io::Error::other)?, Some(&output))?;
+        self.probe_commands
+            .insert(slot, ProbeCommand { limit: Some(Instant::now() + limit), heard: None });
+        Ok(())
+    }
+
+    pub(super) fn hear_probe_command(&mut self, slot: Slot, news: News) {
+        let Some(command) = self.probe_commands.get_mut(&slot) else { return };
+        let heard = match news {
+            News::Message(Message::Exited(Exit::SUCCESS)) => Ok(()),
+            News::Message(Message::Exited(exit)) => Err(exit.to_string()),
+            News::Message(Message::NotStarted(cause)) => {
+                Err(format!("could not be started: {cause}"))
+            }
+            News::Message(Message::Interrupted(_)) | News::AnchorKilled => {
+                Err("was stopped from outside".to_owned())
+            }
+            News::Message(_) => return,
+            News::Gone(outcome) => {
+                let heard = self.probe_commands.remove(&slot).and_then(|command| command.heard);
+                return self.conclude_probe_command(slot, heard, &outcome.survivors);
+            }
+        };
+        command.heard.get_or_insert(heard);
+    }
+
+    fn conclude_probe_command(&mut self, slot: Slot, heard: Option<Heard>, survivors: &[Process]) {
+        let output = probe_output_path(&self.run.dir, slot);
+        let last_words: String = tail(&output, 1).iter().map(|line| format!(": {line}")).collect();
+        let _ = std::fs::remove_file(output);
+        let heard = heard.unwrap_or_else(|| Err("could not be started".to_owned()));
+        self.prober.hear(slot, heard.map_err(|how| how + &last_words));
+        if !survivors.is_empty() {
+            self.fail(Failure::survivors(Some(&self.plan.services[slot.service].name), survivors));
+        }
+    }
+}

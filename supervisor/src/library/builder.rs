@@ -1,0 +1,122 @@
+//! Describing a stack, and starting it.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use neo_harness_runstate::internal::RunInfo;
+use neo_harness_runstate::{Random, StateDir, TokenSource};
+
+use super::{Error, Service, Stack};
+use crate::config::values::LONGEST;
+use crate::config::{Checkout, Loaded, Lookup};
+use crate::driver::{Driver, Placement, Surroundings, Triggers, launch};
+use crate::failure::Failure;
+use crate::plan::{Overrides, Request, TestChoice};
+use crate::sys;
+
+/// Describes a [`Stack`]. What is set here beats the config file.
+#[must_use]
+pub struct Builder {
+    file: Option<PathBuf>,
+    services: Vec<Service>,
+    overrides: Overrides,
+    placement: Placement,
+    state_dir: Option<PathBuf>,
+    tokens: Box<dyn TokenSource>,
+}
+
+impl Builder {
+    pub(super) fn new(file: Option<PathBuf>) -> Self {
+        Self {
+            file,
+            services: Vec::new(),
+            overrides: Overrides { test: TestChoice::None, ..Overrides::default() },
+            placement: Placement::default(),
+            state_dir: None,
+            tokens: Box::new(Random),
+        }
+    }
+
+    /// Adds a service. Services start at once, unless they come [`after`](Service::after) others.
+    pub fn service(mut self, service: Service) -> Self {
+        self.services.push(service);
+        self
+    }
+
+    /// Starts only this service and what it needs. It can be called more than once.
+    pub fn only(mut self, service: impl Into<String>) -> Self {
+        self.overrides.only.push(service.into());
+        self
+    }
+
+    /// The time between the stop signal and SIGKILL. The default is 5 s.
+    pub fn grace(mut self, grace: Duration) -> Self {
+        self.overrides.grace = Some(grace.min(LONGEST));
+        self
+    }
+
+    /// How long each service may take to become ready. The default is 5 minutes.
+    pub fn ready_timeout(mut self, timeout: Duration) -> Self {
+        self.overrides.ready_timeout = Some(timeout.min(LONGEST));
+        self
+    }
+
+    /// Keeps each service's output in `<dir>/<service>.log`, also after a pass.
+    pub fn log_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.placement.log_dir = Some(dir.into());
+        self
+    }
+
+    /// Replaces `NEO_HARNESS_STATE_DIR` and `/tmp/neo-harness-<uid>`.
+    pub fn state_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.state_dir = Some(dir.into());
+        self
+    }
+
+    /// Replaces the random source of ownership tokens.
+    pub fn token_source(mut self, tokens: impl TokenSource + 'static) -> Self {
+        self.tokens = Box::new(tokens);
+        self
+    }
+
+    /// Sweeps what crashed runs of this checkout left, starts the services, and returns once all
+    /// are ready. After an error, nothing of them is left running.
+    pub fn start(self) -> Result<Stack, Error> {
+        Stack::start(self.admit().map_err(|failure| Error::new(&[failure.to_string()]))?)
+    }
+
+    fn admit(self) -> Result<Driver, Failure> {
+        if !sys::can_reenter() {
+            return Err(Failure::setup(
+                "the neo-harness library must be part of an executable that is linked with glibc",
+            ));
+        }
+        let lookup = self.file.as_deref().map_or(Lookup::Ignore, Lookup::File);
+        let checkout = Checkout::find(lookup).map_err(Failure::setup)?;
+        let mut loaded = Loaded::of(&checkout).map_err(Failure::setup)?;
+        for Service { name, config } in self.services {
+            loaded.config.add_service(name, config).map_err(Failure::setup)?;
+        }
+        let state =
+            self.state_dir.map_or_else(StateDir::from_env, StateDir::at).map_err(Failure::setup)?;
+        let info = RunInfo::new(checkout.root.clone());
+        let request = Request { checkout, loaded, overrides: self.overrides };
+        let surroundings = Surroundings {
+            triggers: Triggers::default(),
+            adoption: None,
+            tokens: self.tokens,
+            follow_output: false,
+        };
+        Driver::new(launch(&request, &state, info, self.placement)?, surroundings)
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("file", &self.file)
+            .field("services", &self.services)
+            .finish_non_exhaustive()
+    }
+}

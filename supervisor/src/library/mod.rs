@@ -1,0 +1,9 @@
+//! The library: a stack of services for a Rust test or launcher.
+
+mod builder;
+mod service;
+mod stack;
+
+pub use builder::Builder;
+pub use service::Service;
+pub use stack::{Error, Stack};

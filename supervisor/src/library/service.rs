@@ -1,0 +1,137 @@
+//! One service, described in Rust.
+
+use std::path::Path;
+use std::time::Duration;
+
+use crate::config::{At, Command, Loose, ServiceConfig, Text};
+
+/// One service. Each method is the smoke.toml key of the same name, and paths are read from the
+/// working directory. Mistakes are reported by [`Builder::start`](crate::Builder::start).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Service {
+    pub(super) name: String,
+    pub(super) config: ServiceConfig,
+}
+
+fn texts(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<Text> {
+    words.into_iter().map(Text::text).collect()
+}
+
+fn path_text(path: impl AsRef<Path>) -> At<String> {
+    path.as_ref().to_string_lossy().into_owned().into()
+}
+
+fn seconds(time: Duration) -> Option<Text> {
+    Some(Text::text(time.as_secs_f64().min(u32::MAX.into()).to_string()))
+}
+
+impl Service {
+    fn with(mut self, change: impl FnOnce(&mut ServiceConfig)) -> Self {
+        change(&mut self.config);
+        self
+    }
+
+    fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), config: ServiceConfig::default() }
+    }
+
+    /// A program and its arguments, in which `${VAR}` is expanded.
+    pub fn command(
+        name: impl Into<String>,
+        argv: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self::named(name).with(|config| config.command = Some(Loose::List(texts(argv)).into()))
+    }
+
+    /// Text for `/bin/sh`.
+    pub fn shell(name: impl Into<String>, script: impl Into<String>) -> Self {
+        Self::named(name).with(|config| config.command = Some(Command::text(script)))
+    }
+
+    /// A script or program in the checkout, which gets the ownership marker in its own argv.
+    pub fn entry(name: impl Into<String>, path: impl AsRef<Path>) -> Self {
+        Self::named(name).with(|config| config.entry = Some(path_text(path)))
+    }
+
+    /// What runs the entry.
+    pub fn interpreter(self, argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|config| config.interpreter = Some(Loose::List(texts(argv)).into()))
+    }
+
+    /// The entry's arguments.
+    pub fn args(self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|config| config.args = Some(texts(args).into()))
+    }
+
+    /// A fixed port, given to the service as `PORT`.
+    pub fn port(self, port: u16) -> Self {
+        self.with(|config| config.port = Some(Text::text(port.to_string())))
+    }
+
+    /// A free port that no other stack gets, given to the service as `PORT`.
+    pub fn auto_port(self) -> Self {
+        self.with(|config| config.port = Some(Text::text("auto")))
+    }
+
+    /// Adds a probe, such as `http://localhost:${PORT}/health` or `log:listening`.
+    pub fn ready(self, probe: impl Into<String>) -> Self {
+        self.with(|config| config.add_probe(probe.into()))
+    }
+
+    /// Starts only once that service is ready, and stops before it.
+    pub fn after(self, service: impl Into<String>) -> Self {
+        self.with(|config| {
+            let mut after = config.after.as_ref().map(At::items).unwrap_or_default();
+            after.push(Text::text(service));
+            config.after = Some(Loose::List(after).into());
+        })
+    }
+
+    /// Sets a variable. `${VAR}` in the value is expanded.
+    pub fn env(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(|config| {
+            drop(config.env.get_or_insert_default().insert(name.into(), Text::text(value)))
+        })
+    }
+
+    /// Its directory.
+    pub fn cwd(self, dir: impl AsRef<Path>) -> Self {
+        self.with(|config| config.cwd = Some(path_text(dir)))
+    }
+
+    /// Makes it a step, which is ready when it exits 0.
+    pub fn oneshot(self) -> Self {
+        self.with(|config| config.oneshot = Some(true))
+    }
+
+    /// Lets the program exit 0 while its descendants serve.
+    pub fn daemon(self) -> Self {
+        self.with(|config| config.daemon = Some(true))
+    }
+
+    /// Says that someone else, such as Docker, holds the listener.
+    pub fn external(self) -> Self {
+        self.with(|config| config.external = Some(true))
+    }
+
+    /// Gives it a terminal for its output, so that it does not buffer.
+    pub fn tty(self) -> Self {
+        self.with(|config| config.tty = Some(true))
+    }
+
+    /// The signal that asks it to stop, such as `SIGTERM`.
+    pub fn stop_signal(self, signal: impl Into<String>) -> Self {
+        self.with(|config| config.stop_signal = Some(Text::text(signal)))
+    }
+
+    /// Text for `/bin/sh` that runs before the stop signal.
+    pub fn stop_command(self, script: impl Into<String>) -> Self {
+        self.with(|config| config.stop_command = Some(Command::text(script)))
+    }
+
+    /// How long it may take to become ready.
+    pub fn ready_timeout(self, timeout: Duration) -> Self {
+        self.with(|config| config.ready_timeout = seconds(timeout))
+    }
+}

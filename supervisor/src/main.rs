@@ -1,0 +1,5 @@
+//! The `neo-harness` command.
+
+fn main() {
+    neo_harness::cli_main()
+}

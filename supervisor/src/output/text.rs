@@ -1,0 +1,43 @@
+//! Keeping other people's text as text.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// One line without escape sequences or control characters, which no terminal acts on.
+pub fn single_line(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    let stripped = anstream::adapter::strip_str(&text).flat_map(str::chars);
+    let is_hostile = |c: char| {
+        c != '\t'
+            && (c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}'))
+    };
+    stripped.map(|c| if is_hostile(c) { ' ' } else { c }).collect()
+}
+
+/// Text whose lines are safe to print: under GitHub Actions, none is a workflow command.
+pub fn plain(text: &str) -> String {
+    static IS_READ_BY_A_RUNNER: LazyLock<bool> = LazyLock::new(is_github_actions);
+    let safe_line = |line: &str| {
+        let line = single_line(line.as_bytes());
+        if *IS_READ_BY_A_RUNNER { defuse(&line) } else { line }
+    };
+    text.split('\n').map(safe_line).collect::<Vec<_>>().join("\n")
+}
+
+/// The runner obeys `::` at the start of a line, and `##[` anywhere in it.
+fn defuse(line: &str) -> String {
+    let guard = if line.trim_start().starts_with("::") { "| " } else { "" };
+    format!("{guard}{}", line.replace("##[", "## ["))
+}
+
+pub fn brief_duration(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{}ms", time.as_millis()),
+        1..60 => format!("{:.1}s", time.as_secs_f64()),
+        seconds => format!("{}m {}s", seconds / 60, seconds % 60),
+    }
+}
+
+pub fn is_github_actions() -> bool {
+    std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
+}

@@ -1,0 +1,229 @@
+//! Turning a child's part of the plan into a command, with the variables as they are now.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use neo_harness_runstate::internal::{Role, SpawnId};
+use neo_harness_runstate::{Entry, Random, Token, TokenSource};
+
+use super::variables::Scope;
+use super::{Plan, Program, Service, Setting, build, probes, shell};
+use crate::anchor::protocol::Exec;
+use crate::config::{At, Command, ConfigError, Loose, Text};
+use crate::probe::Probe;
+
+/// A child, ready to be spawned.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub spawn: SpawnId,
+    pub entry: Entry,
+    pub token: Token,
+    pub exec: Exec,
+    pub stop_command: Option<Exec>,
+    pub cwd: PathBuf,
+    /// `KEY=VALUE`, each ended by a NUL.
+    pub env: Vec<u8>,
+    pub probes: Vec<Probe>,
+}
+
+/// Whose command is wanted.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    service: Option<&'a Service>,
+    program: &'a Program,
+    setting: &'a Setting,
+}
+
+impl Plan {
+    /// `exports` is the file to which a one-shot may append variables.
+    pub fn bind_service(
+        &self,
+        index: usize,
+        exports: &Path,
+        token: Token,
+    ) -> Result<Bound, ConfigError> {
+        let service = &self.services[index];
+        self.bind(service.subject(), (service.role == Role::Oneshot).then_some(exports), token)
+    }
+
+    pub fn bind_test(&self, token: Token) -> Result<Bound, ConfigError> {
+        self.bind(
+            self.test_subject().ok_or_else(|| ConfigError::new("there is no test"))?,
+            None,
+            token,
+        )
+    }
+
+    /// A `command:` probe runs in its service's directory, with that service's variables.
+    pub fn bind_probe(&self, index: usize, text: &str, token: Token) -> Result<Bound, ConfigError> {
+        let program = Program::Command(Command::text(text));
+        let subject = Subject { program: &program, ..self.services[index].subject() };
+        Ok(Bound { stop_command: None, ..self.bind(subject, None, token)? })
+    }
+
+    /// What the run adds to the environment of whoever uses it. A value that needs a service
+    /// which `--only` left out is left out too.
+    pub fn exported(&self) -> BTreeMap<String, String> {
+        let mut scope = Scope::new(&self.variables, &self.test.setting.env_files);
+        scope.apply(&self.test.setting.env);
+        scope.additions()
+    }
+
+    /// Binds every child and throws the result away, so that errors come before any spawn.
+    pub(super) fn rehearse(&self) -> Result<(), ConfigError> {
+        let token = Random.next_token();
+        for subject in self.services.iter().map(Service::subject).chain(self.test_subject()) {
+            let mut scope = Scope::new(&self.variables, &subject.setting.env_files);
+            scope.guessed = subject.setting.follows_oneshot.then(Cell::default);
+            scope.set("NEO_HARNESS_ENV", "");
+            self.bind_in(&mut scope, subject, token.clone())?;
+        }
+        Ok(())
+    }
+
+    fn test_subject(&self) -> Option<Subject<'_>> {
+        Some(Subject {
+            service: None,
+            program: self.test.program.as_ref()?,
+            setting: &self.test.setting,
+        })
+    }
+
+    fn bind(
+        &self,
+        subject: Subject<'_>,
+        exports: Option<&Path>,
+        token: Token,
+    ) -> Result<Bound, ConfigError> {
+        let mut scope = Scope::new(&self.variables, &subject.setting.env_files);
+        if let Some(exports) = exports {
+            scope.set("NEO_HARNESS_ENV", exports);
+        }
+        let bound = self.bind_in(&mut scope, subject, token);
+        let bound = bound.map_err(|error| error.within(self.source.as_ref()))?;
+        Ok(Bound { env: scope.to_block(), ..bound })
+    }
+
+    fn bind_in(
+        &self,
+        scope: &mut Scope<'_>,
+        subject: Subject<'_>,
+        token: Token,
+    ) -> Result<Bound, ConfigError> {
+        let Subject { service, program, setting } = subject;
+        let may_appear_later = |path: &Path| scope.guessed.is_some() && !path.exists();
+        let cwd = if may_appear_later(&setting.cwd) {
+            setting.cwd.value.clone()
+        } else {
+            directory(&setting.cwd)?
+        };
+        let entry = match program {
+            Program::Entry { path, .. } if !may_appear_later(path) => {
+                build::entry(&self.checkout.entry(path).map_err(|error| error.at(path))?)?
+            }
+            _ => self.entry.clone(),
+        };
+        let spawn = SpawnId::mint();
+        scope.set("NEO_HARNESS_SPAWN", spawn.to_string());
+        if let Some(port) = service.and_then(|service| service.port) {
+            scope.set("PORT", port.to_string());
+        }
+        scope.enter(&cwd, &self.checkout.root);
+        scope.apply(&setting.env).into_iter().next().map_or(Ok(()), Err)?;
+
+        let place = Place { scope, cwd: &cwd };
+        let argv = match program {
+            Program::Command(command) => place.argv(command)?,
+            Program::Exact(argv) => argv.clone(),
+            Program::Entry { interpreter, args, pass_owner, .. } => {
+                let mut argv = place.interpreter(interpreter)?;
+                argv.push(entry.as_str().into());
+                argv.extend(pass_owner.then(|| token.to_argument().into()));
+                [argv, place.words(args)?].concat()
+            }
+        };
+        let stop_command = service.and_then(|service| service.stop_command.as_ref());
+        Ok(Bound {
+            exec: place.exec(argv)?,
+            stop_command: stop_command
+                .map(|command| place.exec(place.argv(command)?))
+                .transpose()?,
+            probes: service.map_or(Ok(Vec::new()), |service| probes::read_all(service, scope))?,
+            env: Vec::new(),
+            spawn,
+            entry,
+            token,
+            cwd,
+        })
+    }
+}
+
+impl Service {
+    fn subject(&self) -> Subject<'_> {
+        Subject { service: Some(self), program: &self.program, setting: &self.setting }
+    }
+}
+
+fn directory(cwd: &At<PathBuf>) -> Result<PathBuf, ConfigError> {
+    // The trailing dot makes a file fail too.
+    cwd.join("./.").metadata().and_then(|_| cwd.canonicalize()).map_err(|cause| {
+        ConfigError::new(format!("cannot use the directory {}: {cause}", cwd.display())).at(cwd)
+    })
+}
+
+/// The variables and directory in which commands are read.
+struct Place<'a> {
+    scope: &'a Scope<'a>,
+    cwd: &'a Path,
+}
+
+impl Place<'_> {
+    fn find(&self, name: &OsStr) -> Option<PathBuf> {
+        shell::find_program(name, self.scope.path(), self.cwd)
+    }
+
+    fn words(&self, words: &[Text]) -> Result<Vec<OsString>, ConfigError> {
+        words.iter().map(|word| Ok(self.scope.expand(word.as_str(), word)?.into())).collect()
+    }
+
+    /// `"node --inspect"` is two words, unless there is a program of that very name.
+    fn interpreter(&self, words: &[Text]) -> Result<Vec<OsString>, ConfigError> {
+        let is_there =
+            |name: &OsStr| self.find(name).is_some_and(|path| self.cwd.join(path).exists());
+        Ok(match self.words(words)?.as_slice() {
+            [only] if !is_there(only) => {
+                only.to_string_lossy().split_whitespace().map(Into::into).collect()
+            }
+            words => words.to_vec(),
+        })
+    }
+
+    fn argv(&self, command: &Command) -> Result<Vec<OsString>, ConfigError> {
+        let refuse =
+            |why| Err(ConfigError::new(why).help("for example: \"npm start\"").at(command));
+        match &command.value {
+            Loose::Text(text) if text.contains('\0') => refuse("the command holds a NUL character"),
+            Loose::Text(text) if !text.trim().is_empty() => {
+                Ok(shell::argv(text, |name| self.find(name.as_ref()).is_some()))
+            }
+            Loose::List(words) if !words.is_empty() => self.words(words),
+            _ => refuse("the command is empty"),
+        }
+    }
+
+    fn exec(&self, argv: Vec<OsString>) -> Result<Exec, ConfigError> {
+        let c_string = |text: OsString| {
+            CString::new(text.into_vec())
+                .map_err(|_| ConfigError::new("an argument holds a NUL character"))
+        };
+        // No file has the empty name, so a program that is not on PATH fails as not found.
+        let program = argv.first().and_then(|name| self.find(name)).unwrap_or_default();
+        Ok(Exec {
+            program: c_string(program.into())?,
+            argv: argv.into_iter().map(c_string).collect::<Result<_, _>>()?,
+        })
+    }
+}

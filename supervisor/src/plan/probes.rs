@@ -1,0 +1,171 @@
+//! Reading `ready`.
+
+use std::cell::Cell;
+
+use ureq::http::{HeaderName, HeaderValue, Method, Uri};
+
+use super::Service;
+use super::variables::Scope;
+use crate::config::{self, At, ConfigError, HttpOptions, Loose, suggest, values};
+use crate::probe::{Address, Check, HttpCheck, Probe, Trust};
+
+const KINDS: [&str; 9] =
+    ["tcp", "http", "https", "log", "text", "file", "socket", "command", "notify"];
+
+pub fn read_all(service: &Service, scope: &Scope<'_>) -> Result<Vec<Probe>, ConfigError> {
+    let mut probes = Vec::new();
+    let was_guessed = || scope.guessed.as_ref().is_some_and(Cell::get);
+    for written in &service.ready {
+        match (Reader { service, scope, written }).read() {
+            Ok(probe) if service.reuse && probe.check.needs_a_spawn() => {
+                let message =
+                    format!("`{}` cannot tell whether there is something to reuse", probe.label);
+                let help = "with `reuse`, use tcp, http, socket or command probes";
+                return Err(ConfigError::new(message).help(help).at(written));
+            }
+            Ok(probe) => probes.push(probe),
+            Err(_) if was_guessed() => {}
+            Err(error) => return Err(error.at(written)),
+        }
+    }
+    if service.reuse && service.ready.is_empty() {
+        return Err(ConfigError::new(format!("{} has `reuse`, but no probe", service.name))
+            .help("give it a `port` or a `ready`"));
+    }
+    Ok(probes)
+}
+
+struct Reader<'a> {
+    service: &'a Service,
+    scope: &'a Scope<'a>,
+    written: &'a config::Probe,
+}
+
+impl Reader<'_> {
+    fn expand(&self, text: &str) -> Result<String, ConfigError> {
+        self.scope.expand(text, self.written)
+    }
+
+    fn read(&self) -> Result<Probe, ConfigError> {
+        let text = match &self.written.value {
+            Loose::Table(options) => return self.http(&self.expand(&options.http)?, options),
+            // It is shell text, and the shell expands it.
+            Loose::Text(text) if text.starts_with("command:") => text.clone(),
+            Loose::Text(text) => self.expand(text)?,
+            Loose::List(never) => match *never {},
+        };
+        let path = |path: &str| self.service.setting.base.join(path);
+        let check = match text.split_once(':').unwrap_or((&text, "")) {
+            ("http" | "https" | "http-get" | "https-get", _) => {
+                return self.http(&text, &HttpOptions::default());
+            }
+            ("tcp", address) => return self.tcp(address.trim_start_matches("//")),
+            (port, "") if port.starts_with(|c: char| c.is_ascii_digit()) => return self.tcp(port),
+            ("notify", "") => Check::Notify,
+            (kind, "") if KINDS.contains(&kind) => {
+                return Err(ConfigError::new(format!("`{kind}:` needs something after the colon")));
+            }
+            ("log", pattern) => log(pattern)?,
+            ("text", text) => log(&regex::escape(text))?,
+            ("file", file) => Check::File(path(file)),
+            ("socket", socket) => Check::Socket(path(socket)),
+            ("command", command) => Check::Command(command.to_owned()),
+            (kind, _) => {
+                let forms = "a probe is tcp, tcp:PORT, tcp:HOST:PORT, a URL, log:REGEX, text:TEXT, \
+                             file:PATH, socket:PATH, command:CMD or notify";
+                let guess = suggest(kind, KINDS).map(|kind| format!("did you mean `{kind}`? "));
+                return Err(ConfigError::new(format!("`{text}` is no probe"))
+                    .help(guess.unwrap_or_default() + forms));
+            }
+        };
+        Ok(Probe { label: text, check })
+    }
+
+    fn tcp(&self, address: &str) -> Result<Probe, ConfigError> {
+        let (host, port) = address.rsplit_once(':').unwrap_or(("", address));
+        let port = match self.service.port {
+            _ if !address.is_empty() => values::port(port).map_err(ConfigError::new)?,
+            Some(port) => port,
+            None => {
+                let message =
+                    format!("the probe `tcp` needs a port, and {} has none", self.service.name);
+                return Err(ConfigError::new(message).help("give it a `port`, or write tcp:PORT"));
+            }
+        };
+        let label = if host.is_empty() { format!("tcp:{port}") } else { format!("tcp:{address}") };
+        Ok(Probe { label, check: Check::Tcp(Address::new(host, port)) })
+    }
+
+    fn http(&self, url: &str, options: &HttpOptions) -> Result<Probe, ConfigError> {
+        let invalid =
+            |what: &str, text: &str| ConfigError::new(format!("`{text}` is not a valid {what}"));
+        let bad_url = || invalid("URL", url).help("write it like http://localhost:${PORT}/health");
+        let (scheme, rest) = url.trim().split_once("://").ok_or_else(bad_url)?;
+        let scheme = scheme.trim_end_matches("-get");
+        let implied_host = if rest.starts_with([':', '/']) { "localhost" } else { "" };
+        let uri: Uri = format!("{scheme}://{implied_host}{rest}").parse().map_err(|_| bad_url())?;
+        let authority = uri.authority().ok_or_else(bad_url)?;
+        let written_port =
+            authority.as_str().rsplit_once(authority.host()).map_or("", |split| split.1);
+        let port = match (scheme, written_port.strip_prefix(':')) {
+            ("http" | "https", Some(port)) => values::port(port).map_err(|_| bad_url())?,
+            ("http", None) => 80,
+            ("https", None) => 443,
+            _ => return Err(bad_url()),
+        };
+        let optional =
+            |text: &Option<String>| text.as_deref().map(|text| self.expand(text)).transpose();
+        let method =
+            optional(&options.method)?.map_or("GET".to_owned(), |name| name.to_uppercase());
+        let header = |(name, value): (&String, &String)| {
+            let value = HeaderValue::try_from(self.expand(value)?);
+            let pair = HeaderName::try_from(name).ok().zip(value.ok());
+            pair.ok_or_else(|| invalid("header", name))
+        };
+        let status = |text: config::Text| {
+            let code = text.as_str().parse().ok().filter(|code| (100..600).contains(code));
+            code.ok_or_else(|| invalid("HTTP status", text.as_str()).at(&text))
+        };
+        // A password in the URL stays out of messages.
+        let shown = format!("{scheme}://{}{written_port}", authority.host());
+        let label = shown + uri.path_and_query().map_or("", |path| path.as_str());
+        let check = HttpCheck {
+            address: Address::new(authority.host(), port),
+            method: Method::try_from(method.as_str()).map_err(|_| invalid("method", &method))?,
+            headers: options.headers.iter().flatten().map(header).collect::<Result<_, _>>()?,
+            body: optional(&options.body)?,
+            statuses: options
+                .status
+                .iter()
+                .flat_map(At::items)
+                .map(status)
+                .collect::<Result<_, _>>()?,
+            contains: optional(&options.contains)?,
+            trust: self.trust(options.insecure == Some(true), optional(&options.ca)?)?,
+            uri,
+        };
+        Ok(Probe { label, check: Check::Http(check.into()) })
+    }
+
+    fn trust(&self, insecure: bool, ca: Option<String>) -> Result<Trust, ConfigError> {
+        let Some(ca) = ca else { return Ok(if insecure { Trust::Anyone } else { Trust::System }) };
+        let path = self.service.setting.base.join(ca);
+        if insecure {
+            return Err(ConfigError::new("`insecure` would make `ca` pointless")
+                .help("keep one of the two"));
+        }
+        Ok(Trust::File(path))
+    }
+}
+
+fn log(pattern: &str) -> Result<Check, ConfigError> {
+    match regex::bytes::Regex::new(pattern) {
+        Ok(_) => Ok(Check::Log(pattern.to_owned())),
+        Err(cause) => {
+            let cause = cause.to_string();
+            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Err(ConfigError::new(format!("`{pattern}` is not a regular expression: {cause}"))
+                .help("text:TEXT matches plain text"))
+        }
+    }
+}

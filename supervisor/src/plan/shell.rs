@@ -1,0 +1,91 @@
+//! Finding programs, and handing text to the shell.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+pub const SHELL: &str = "/bin/sh";
+
+/// Words that are programs too, but mean something else to the shell.
+const BUILT_IN: [&str; 12] = [
+    "cd", "command", "echo", "kill", "printf", "pwd", "read", "test", "time", "ulimit", "umask",
+    "wait",
+];
+
+/// Looks a program up as the child would, in its own `PATH` and directory. A file that cannot be
+/// executed is the last resort, so that the error says so.
+pub fn find_program(name: &OsStr, path: &OsStr, cwd: &Path) -> Option<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(name.into());
+    }
+    let candidates = std::env::split_paths(path).map(|dir| cwd.join(dir).join(name));
+    let files = candidates.filter(|candidate| candidate.is_file());
+    let mut unusable = None;
+    for file in files {
+        if access(&file, AccessFlags::X_OK).is_ok() {
+            return Some(file);
+        }
+        unusable.get_or_insert(file);
+    }
+    unusable
+}
+
+/// The argv that runs `text`. A single command replaces its shell: dash would stay in between,
+/// take the parent-death signal, and hide how the real program ended.
+pub fn argv(text: &str, is_program: impl Fn(&str) -> bool) -> Vec<OsString> {
+    let text = match sole_command(text) {
+        Some(name) if !BUILT_IN.contains(&name) && is_program(name) => {
+            format!("exec {}", text.trim_start())
+        }
+        _ => text.to_owned(),
+    };
+    vec![SHELL.into(), "-c".into(), text.into()]
+}
+
+/// The first word, if the text is plainly one command with a literal name.
+fn sole_command(text: &str) -> Option<&str> {
+    let text = text.trim();
+    let (mut quote, mut previous) = (None, ' ');
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match (quote, character) {
+            (Some(open), _) if character == open => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => drop(characters.next()),
+            (_, '`') => return None,
+            (Some(_), '(') if previous == '$' => return None,
+            (Some(_), _) => {}
+            (None, '\'' | '"') => quote = Some(character),
+            (None, '&') if previous == '>' => {}
+            (None, ';' | '&' | '|' | '(' | ')' | '\n' | '#') => return None,
+            (None, _) => {}
+        }
+        previous = character;
+    }
+    let is_literal = |word: &&str| {
+        !word.starts_with('-') && word.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c))
+    };
+    text.split([' ', '\t']).next().filter(is_literal)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn replaces_its_shell(text: &str) -> bool {
+        argv(text, |name| name != "exit")[2] != text
+    }
+
+    #[test]
+    fn only_a_single_plain_command_replaces_its_shell() {
+        for text in ["server --port $PORT", " ./a 'x; y' \"p|q\" >log 2>&1\n", r"a \; b"] {
+            assert!(replaces_its_shell(text), "{text}");
+        }
+        let compound = ["a; b", "a && b", "a &", "a | b", "a\nb", "a # it's\nb # it's", r"a \>& b"];
+        let special = ["exit 1", "echo hi", "A=1 a", "$CMD", "! a", r#"a "$(b ")"; c "")""#];
+        for text in compound.into_iter().chain(special) {
+            assert!(!replaces_its_shell(text), "{text}");
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! A child's environment, in layers. Weakest first: env files, the caller's, the harness's, `env`.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use neo_harness_runstate::StateDir;
+use neo_harness_runstate::internal::RunId;
+
+use super::expand::{ExpandError, expand};
+use crate::config::{At, ConfigError, EnvTable, suggest};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// The layers that all children share.
+#[derive(Debug)]
+pub struct Variables {
+    pub(super) env_files: BTreeMap<String, String>,
+    pub(super) env: EnvTable,
+    caller: BTreeMap<OsString, OsString>,
+    harness: BTreeMap<String, String>,
+}
+
+impl Variables {
+    pub fn new(state: &StateDir, run: RunId) -> Self {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let harness = [
+            ("NEO_HARNESS_RUN", run.to_string()),
+            ("NEO_HARNESS_STATE_DIR", text(state.path())),
+            ("NEO_HARNESS_TMP", text(&state.run(run).tmp_path())),
+        ];
+        let mut caller: BTreeMap<_, _> = std::env::vars_os().collect();
+        // An outer run's file is not this run's.
+        caller.remove(OsStr::new("NEO_HARNESS_ENV"));
+        Self {
+            env_files: BTreeMap::new(),
+            env: EnvTable::new(),
+            caller,
+            harness: harness.map(|(key, value)| (key.to_owned(), value)).into(),
+        }
+    }
+
+    /// Adds to the harness's layer.
+    pub fn export(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
+        self.harness.extend(variables);
+    }
+
+    /// Removes a variable that would point at something that this run did not start.
+    pub(super) fn withhold(&mut self, name: &str) {
+        self.caller.remove(OsStr::new(name));
+        self.env_files.remove(name);
+    }
+}
+
+/// One child's view.
+pub struct Scope<'a> {
+    shared: &'a Variables,
+    env_files: &'a BTreeMap<String, String>,
+    own: BTreeMap<String, OsString>,
+    /// While set, an unset variable gets a stand-in value, and the cell says so.
+    pub(super) guessed: Option<Cell<bool>>,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(shared: &'a Variables, env_files: &'a BTreeMap<String, String>) -> Self {
+        Self { shared, env_files, own: BTreeMap::new(), guessed: None }
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
+        (self.own.get(name).map(OsString::as_os_str))
+            .or_else(|| self.shared.harness.get(name).map(OsStr::new))
+            .or_else(|| self.shared.caller.get(OsStr::new(name)).map(OsString::as_os_str))
+            .or_else(|| self.env_files.get(name).map(OsStr::new))
+            .or_else(|| self.shared.env_files.get(name).map(OsStr::new))
+    }
+
+    pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.own.insert(name.to_owned(), value.into());
+    }
+
+    pub(super) fn path(&self) -> &OsStr {
+        self.get("PATH").filter(|path| !path.is_empty()).unwrap_or(OsStr::new(DEFAULT_PATH))
+    }
+
+    /// Sets `PWD`, and puts each `node_modules/.bin` up to the root on `PATH`, as npm does.
+    pub(super) fn enter(&mut self, cwd: &Path, root: &Path) {
+        let bins = cwd.ancestors().take_while(|dir| dir.starts_with(root));
+        let mut path =
+            std::env::join_paths(bins.map(|dir| dir.join("node_modules/.bin"))).unwrap_or_default();
+        if !path.is_empty() {
+            path.push(":");
+        }
+        path.push(self.path());
+        self.set("PATH", path);
+        self.set("PWD", cwd);
+    }
+
+    /// Applies the file's `env` and then the child's. Each value sees those before it.
+    pub(super) fn apply(&mut self, own: &EnvTable) -> Vec<ConfigError> {
+        let mut errors = Vec::new();
+        for (name, text) in self.shared.env.iter().chain(own) {
+            match self.expand(text.as_str(), text) {
+                _ if name.is_empty() || name.contains(['=', '\0']) => {
+                    errors.push(ConfigError::new(format!("`{name}` is no variable name")).at(text));
+                }
+                Ok(value) => self.set(name, value),
+                Err(error) => errors.push(error),
+            }
+        }
+        errors
+    }
+
+    pub(super) fn expand<T>(&self, text: &str, place: &At<T>) -> Result<String, ConfigError> {
+        let lookup = |name: &str| self.get(name).map(|value| value.to_string_lossy().into_owned());
+        let expanded = match (expand(text, &lookup), &self.guessed) {
+            (Err(ExpandError::Unset(_)), Some(guessed)) => {
+                guessed.set(true);
+                expand(text, &|name| lookup(name).or_else(|| Some("1".to_owned())))
+            }
+            (expanded, _) => expanded,
+        };
+        match expanded {
+            Ok(text) if text.contains('\0') => Err(ConfigError::new("this holds a NUL character")),
+            Ok(text) => Ok(text),
+            Err(error) => Err(ConfigError::new(error.to_string()).help(self.advice(&error))),
+        }
+        .map_err(|error| error.at(place))
+    }
+
+    fn advice(&self, error: &ExpandError) -> String {
+        let escape = "write $${ for a literal ${";
+        let ExpandError::Unset(name) = error else { return escape.to_owned() };
+        let known = self.shared.harness.keys().chain(self.own.keys()).map(String::as_str);
+        match suggest(name, known) {
+            _ if name == "PORT" => "`PORT` is set for a service that has a `port`".to_owned(),
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => format!("set it, give a default as ${{{name}:-value}}, or {escape}"),
+        }
+    }
+
+    /// Every variable, stronger layers first, so a name's first appearance counts.
+    fn layers(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        let texts = |layer: &'a BTreeMap<String, String>| {
+            layer.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value)))
+        };
+        (self.own.iter().map(|(name, value)| (OsStr::new(name), value.as_os_str())))
+            .chain(texts(&self.shared.harness))
+            .chain(self.shared.caller.iter().map(|(name, value)| (&**name, &**value)))
+            .chain(texts(self.env_files))
+            .chain(texts(&self.shared.env_files))
+    }
+
+    /// `KEY=VALUE`, each ended by a NUL.
+    pub(super) fn to_block(&self) -> Vec<u8> {
+        let mut seen = std::collections::HashSet::with_capacity(self.shared.harness.len() + 128);
+        let mut block = Vec::new();
+        for (name, value) in self.layers().filter(|(name, _)| seen.insert(*name)) {
+            for part in [name.as_encoded_bytes(), b"=", value.as_encoded_bytes(), b"\0"] {
+                block.extend_from_slice(part);
+            }
+        }
+        block
+    }
+
+    /// What the run adds to its caller's variables.
+    pub(super) fn additions(&self) -> BTreeMap<String, String> {
+        let from_files = self.env_files.keys().chain(self.shared.env_files.keys());
+        let from_files =
+            from_files.filter(|name| !self.shared.caller.contains_key(OsStr::new(name)));
+        let names = self.own.keys().chain(self.shared.harness.keys()).chain(from_files);
+        names
+            .filter_map(|name| Some((name.clone(), self.get(name)?.to_str()?.to_owned())))
+            .collect()
+    }
+}
+
+/// `api-v2` gives `API_V2_PORT`.
+pub fn port_variable(service: &str) -> String {
+    service.to_ascii_uppercase().replace('-', "_") + "_PORT"
+}

@@ -1,0 +1,90 @@
+//! The report of a run, for `--report` and for the library.
+
+use neo_harness_runstate::Process;
+use neo_harness_runstate::internal::FORMAT_VERSION;
+use serde::Serialize;
+
+use super::summary::{ServiceSummary, Summary};
+use crate::event::Outcome;
+use crate::output::plain;
+
+/// How a run went. It serializes as `--report` writes it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Report {
+    version: u32,
+    /// The run's id.
+    pub run: String,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// What the command line exits with: 0 for a pass, 125 for a failure of a service.
+    pub exit_code: i32,
+    /// In the order in which they were described.
+    pub services: Vec<ServiceReport>,
+    /// A library's stack has no test of its own, so there this is empty.
+    pub test: TestReport,
+    /// What went wrong, for people, with the last lines of the logs.
+    pub errors: Vec<String>,
+}
+
+/// How one service went.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ServiceReport {
+    /// Its name.
+    pub name: String,
+    /// Its port, if it has one.
+    pub port: Option<u16>,
+    /// From its spawn until it was ready. `None` if it never was.
+    pub ready_ms: Option<u64>,
+    /// Whether it was running already, and so neither started nor stopped.
+    pub reused: bool,
+    /// Whether it needed SIGKILL.
+    pub forced: bool,
+    /// The pids of what outlived SIGKILL.
+    pub survivors: Vec<i32>,
+}
+
+/// How the test went.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TestReport {
+    /// Its own status, 128+n for a signal. `None` if it never ran.
+    pub exit_code: Option<i32>,
+    /// What it left running.
+    pub leaked: Vec<Process>,
+}
+
+impl Report {
+    pub(crate) fn of(summary: &Summary) -> Self {
+        let service = |service: &ServiceSummary| ServiceReport {
+            name: service.view.name.clone(),
+            port: service.view.port,
+            ready_ms: service.ready_after.and_then(|after| after.as_millis().try_into().ok()),
+            reused: service.reused,
+            forced: service.stop.forced,
+            survivors: service.stop.survivors.iter().map(|process| process.pid).collect(),
+        };
+        let test = summary.test.as_ref().map(|test| TestReport {
+            exit_code: test.exit.map(|exit| exit.code()),
+            leaked: test.leaked.clone(),
+        });
+        Self {
+            version: FORMAT_VERSION,
+            run: summary.run.to_string(),
+            outcome: summary.ending.outcome,
+            exit_code: summary.ending.exit_code,
+            services: summary.services.iter().map(service).collect(),
+            test: test.unwrap_or_default(),
+            errors: summary.explanations().iter().map(|text| plain(text)).collect(),
+        }
+    }
+
+    /// Whether every service lived, and kept its listeners, until the stop, and is gone now.
+    pub fn passed(&self) -> bool {
+        self.outcome == Outcome::Passed
+    }
+}

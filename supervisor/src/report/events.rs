@@ -1,0 +1,64 @@
+//! `--events`: one JSON object a line.
+//!
+//! Messages and command lines can hold a token or a variable's value, so only ids, names and
+//! numbers are copied here.
+
+use std::time::SystemTime;
+
+use neo_harness_runstate::Process;
+use neo_harness_runstate::internal::FORMAT_VERSION;
+use serde_json::{Value, json};
+
+use super::Summary;
+use crate::event::{Event, Who};
+
+/// `None` for an event that only the terminal cares about.
+pub fn line(event: &Event, summary: &Summary) -> Option<String> {
+    let pids =
+        |processes: &[Process]| processes.iter().map(|process| process.pid).collect::<Vec<_>>();
+    let (name, who, details) = match event {
+        Event::RunStarted => ("run_started", None, json!({})),
+        Event::Spawned { who, ids } => {
+            ("spawned", Some(*who), json!({"pgid": ids.pgid, "pid": ids.pid}))
+        }
+        Event::ServiceReady { service, after, reused, .. } => {
+            let details = json!({"readyMs": after.as_millis() as u64, "reused": reused});
+            ("service_ready", Some(Who::Service(*service)), details)
+        }
+        Event::Exited { who, exit } => ("exited", Some(*who), json!({"exitCode": exit.code()})),
+        Event::Leaked(leaked) => ("leaked", Some(Who::Test), json!({"pids": pids(leaked)})),
+        Event::Stopping { who } => ("stopping", Some(*who), json!({})),
+        Event::Stopped { who, outcome } => (
+            "stopped",
+            Some(*who),
+            json!({"forced": outcome.forced, "survivors": pids(&outcome.survivors)}),
+        ),
+        Event::Failure(failure) => {
+            ("failure", None, json!({"kind": failure.kind, "service": failure.service}))
+        }
+        Event::Cancelled(signal) => ("cancelled", None, json!({"signal": signal.as_str()})),
+        Event::RunEnded { ending, .. } => {
+            ("run_ended", None, json!({"outcome": ending.outcome, "exitCode": ending.exit_code}))
+        }
+        Event::Warning(_)
+        | Event::Waiting { .. }
+        | Event::AllReady
+        | Event::Output { .. }
+        | Event::Hurried => {
+            return None;
+        }
+    };
+    let mut line = json!({
+        "version": FORMAT_VERSION,
+        "time": humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
+        "event": name,
+        "run": summary.run,
+        "spawn": who.and_then(|who| summary.spawn(who)),
+        "parent": summary.parent,
+        "service": who.and_then(|who| summary.name(who)),
+    });
+    if let (Value::Object(line), Value::Object(details)) = (&mut line, details) {
+        line.extend(details);
+    }
+    Some(format!("{line}\n"))
+}

@@ -1,0 +1,55 @@
+//! `--junit`: one case for each service, and one for the run itself.
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::Summary;
+use super::terminal::verdict;
+use crate::event::Outcome;
+use crate::output::plain;
+
+pub fn render(summary: &Summary) -> String {
+    let mut suite = TestSuite::new("neo-harness");
+    let problem = |kind, message: &str, explanations: Vec<String>| {
+        let mut status = TestCaseStatus::non_success(kind);
+        status.set_message(plain(message)).set_description(plain(&explanations.join("\n")));
+        status
+    };
+    let failures_of = |name: Option<&String>| {
+        let failures =
+            summary.failures.iter().filter(move |failure| failure.service.as_ref() == name);
+        failures.collect::<Vec<_>>()
+    };
+    for service in &summary.services {
+        let failures = failures_of(Some(&service.view.name));
+        let status = match (failures.first(), service.ready_after) {
+            (Some(first), _) => problem(
+                NonSuccessKind::Error,
+                &first.headline,
+                failures.iter().map(|f| summary.explain(f)).collect(),
+            ),
+            (None, Some(_)) => TestCaseStatus::success(),
+            (None, None) => TestCaseStatus::skipped(),
+        };
+        let mut case = TestCase::new(service.view.name.as_str(), status);
+        case.set_classname("services").set_time(service.ready_after.unwrap_or_default());
+        suite.add_test_case(case);
+    }
+    let general =
+        failures_of(None).into_iter().map(ToString::to_string).chain(summary.other_tails());
+    let status = match summary.ending.outcome {
+        Outcome::Passed => TestCaseStatus::success(),
+        Outcome::Failed | Outcome::Timeout => {
+            problem(NonSuccessKind::Failure, &verdict(summary), general.collect())
+        }
+        Outcome::Error | Outcome::Cancelled => {
+            problem(NonSuccessKind::Error, &verdict(summary), general.collect())
+        }
+    };
+    let mut case = TestCase::new("test", status);
+    case.set_classname("run")
+        .set_time(summary.test.as_ref().map(|test| test.took).unwrap_or_default());
+    suite.add_test_case(case).set_time(summary.began.elapsed());
+    let mut report = Report::new("neo-harness");
+    report.add_test_suite(suite).set_time(summary.began.elapsed());
+    report.to_string().expect("writing XML to a string cannot fail")
+}

@@ -1,0 +1,14 @@
+//! Reports. Each is a fold over the one event stream, most of them by way of the summary.
+
+mod document;
+mod events;
+mod files;
+mod github;
+mod junit;
+mod summary;
+mod terminal;
+
+pub use document::{Report, ServiceReport, TestReport};
+pub use files::{ReportFiles, ReportPaths, replace as replace_file};
+pub use summary::Summary;
+pub use terminal::{Terminal, Verbosity};

@@ -1,0 +1,196 @@
+//! What people read on stderr.
+
+use std::time::Duration;
+
+use neo_harness_runstate::internal::Role;
+use neo_harness_runstate::{Outcome as StopOutcome, Process};
+
+use super::{Summary, github};
+use crate::event::{Event, Outcome, Who};
+use crate::exit::signal_name;
+use crate::failure::{self, describe};
+use crate::output::{Console, Tone, brief_duration, is_github_actions};
+
+/// How long our lines may delay the test's first ones, when stderr is slow.
+const HAND_OVER: Duration = Duration::from_millis(100);
+/// How long stderr may take nothing, at the end, before it counts as unread.
+const LAST_PATIENCE: Duration = Duration::from_secs(1);
+const MOST_NAMED: usize = 12;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Verbosity {
+    /// Only failures and warnings.
+    pub quiet: bool,
+    /// Service output too.
+    pub stream: bool,
+}
+
+pub struct Terminal {
+    console: Console,
+    pub verbosity: Verbosity,
+}
+
+impl Terminal {
+    pub fn new(verbosity: Verbosity) -> Self {
+        Self { console: Console::new(), verbosity }
+    }
+
+    pub fn error(&mut self, text: &str) {
+        self.alert(Tone::Bad, "error", text);
+    }
+
+    pub fn warn(&mut self, text: &str) {
+        self.alert(Tone::Warning, "warning", text);
+    }
+
+    fn alert(&mut self, tone: Tone, level: &str, text: &str) {
+        self.console.say(tone, &format!("{level}:"), text);
+        if is_github_actions() {
+            self.console.say(Tone::Verbatim, "", github::annotation(level, text));
+        }
+    }
+
+    pub fn inform(&mut self, tone: Tone, label: &str, text: impl Into<String>) {
+        if !self.verbosity.quiet {
+            self.console.say(tone, label, text);
+        }
+    }
+
+    /// Waits for as long as stderr keeps taking what we write.
+    pub fn flush(&self) {
+        self.console.flush(LAST_PATIENCE, Duration::MAX);
+    }
+
+    pub fn observe(&mut self, event: &Event, summary: &Summary) {
+        let is_live = self.console.is_live && !self.verbosity.quiet;
+        match event {
+            Event::Warning(text) => self.warn(text),
+            &Event::Spawned { who: Who::Service(service), .. } => {
+                let view = &summary.services[service].view;
+                let port = view.port.map(|port| format!(" on port {port}")).unwrap_or_default();
+                match is_live {
+                    true => self.console.show_waiting(service, &view.name, "to finish"),
+                    false => self.inform(Tone::Quiet, "started", format!("{}{port}", view.name)),
+                }
+            }
+            Event::Waiting { service, on } if is_live => {
+                self.console.show_waiting(*service, &summary.services[*service].view.name, on);
+            }
+            &Event::ServiceReady { service, after, reused, .. } => {
+                let view = &summary.services[service].view;
+                let port = view.port.map(|port| format!(" on port {port}")).unwrap_or_default();
+                let (label, how) = match view.role {
+                    _ if reused => ("reused", ", which was running already".to_owned()),
+                    Role::Oneshot => ("done", format!(" in {}", brief_duration(after))),
+                    Role::Server | Role::Daemon => {
+                        ("ready", format!(" in {}", brief_duration(after)))
+                    }
+                };
+                self.console.hide_waiting(Some(service));
+                self.inform(Tone::Good, label, format!("{}{port}{how}", view.name));
+            }
+            Event::AllReady => self.console.flush(HAND_OVER, HAND_OVER),
+            &Event::Output { service } => self.stream(service, summary, false),
+            Event::Leaked(leaked) => {
+                self.warn_of("the test leaked, and the harness stopped,", leaked)
+            }
+            Event::Stopping { .. } | Event::Failure(_) => self.console.hide_waiting(None),
+            Event::Stopped { who, outcome } => {
+                if let Who::Service(service) = who {
+                    self.stream(*service, summary, true);
+                }
+                self.remark_on_stop(summary.name(*who), outcome);
+            }
+            Event::Cancelled(signal) => {
+                self.inform(
+                    Tone::Warning,
+                    "stopping",
+                    format!("after {signal}; another signal skips the grace period"),
+                );
+            }
+            Event::Hurried => self.inform(Tone::Warning, "killing", "all that is left"),
+            _ => {}
+        }
+    }
+
+    fn stream(&mut self, service: usize, summary: &Summary, has_ended: bool) {
+        if self.verbosity.stream {
+            let view = &summary.services[service].view;
+            self.console.follow(service, &format!("{} |", view.name), &view.log, has_ended);
+        }
+    }
+
+    fn remark_on_stop(&mut self, service: Option<&str>, outcome: &StopOutcome) {
+        let name = failure::name(service);
+        if outcome.forced {
+            let hint = match service {
+                Some(_) => {
+                    "; set stop_signal (--stop-signal) if it stops on another signal, or raise grace"
+                }
+                None => "",
+            };
+            self.warn(&format!(
+                "{name} did not stop when asked, and was forced with SIGKILL{hint}"
+            ));
+        }
+        self.warn_of(&format!("{name} leaves running, as `spare` allows,"), &outcome.spared);
+        self.warn_of(
+            &format!("no signal was sent, for want of proof that {name} started it, to"),
+            &outcome.suspects,
+        );
+    }
+
+    fn warn_of(&mut self, what: &str, processes: &[Process]) {
+        if !processes.is_empty() {
+            self.warn(&format!(
+                "{what} {}",
+                processes.iter().map(describe).collect::<Vec<_>>().join(", ")
+            ));
+        }
+    }
+
+    /// The last lines of a run.
+    pub fn conclude(&mut self, summary: &Summary) {
+        self.console.hide_waiting(None);
+        if self.verbosity.stream {
+            self.flush();
+        }
+        for tail in summary.other_tails() {
+            self.console.say(Tone::Quiet, "log of", tail);
+        }
+        summary.explanations().iter().for_each(|text| self.error(text));
+        match summary.ending.outcome {
+            Outcome::Passed => self.inform(Tone::Good, "passed", pass_line(summary)),
+            Outcome::Failed => self.error(&verdict(summary)),
+            Outcome::Cancelled => self.inform(Tone::Warning, "stopped:", verdict(summary)),
+            Outcome::Error | Outcome::Timeout => {}
+        }
+        self.flush();
+    }
+}
+
+/// The outcome in a few words of our own, with none of the user's.
+pub fn verdict(summary: &Summary) -> String {
+    let status = summary.ending.exit_code;
+    match summary.ending.outcome {
+        Outcome::Passed => "passed".to_owned(),
+        Outcome::Failed => format!("the test failed with status {status}"),
+        Outcome::Error => format!("the run ended in an error (status {status})"),
+        Outcome::Timeout => "the test timed out".to_owned(),
+        Outcome::Cancelled => format!("the run was cancelled by {}", signal_name(status - 128)),
+    }
+}
+
+fn pass_line(summary: &Summary) -> String {
+    let mut times: Vec<_> = (summary.services.iter().take(MOST_NAMED))
+        .map(|service| match service.ready_after.filter(|_| !service.reused) {
+            Some(after) => format!("{} {}", service.view.name, brief_duration(after)),
+            None => format!("{} reused", service.view.name),
+        })
+        .collect();
+    let unnamed = summary.services.len() - times.len();
+    times.extend((unnamed > 0).then(|| format!("and {unnamed} more above")));
+    let ready =
+        if times.is_empty() { String::new() } else { format!("; ready: {}", times.join(", ")) };
+    format!("in {}{ready}", brief_duration(summary.began.elapsed()))
+}

@@ -1,0 +1,36 @@
+//! Pipes, terminals and files.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
+use rustix::fs::{FallocateFlags, fallocate};
+
+/// A terminal's reading and writing end. It passes bytes through unchanged.
+pub fn open_output_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let size = nix::pty::Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
+    let terminal = nix::pty::openpty(&size, None)?;
+    let mut modes = tcgetattr(&terminal.slave)?;
+    modes.output_flags.remove(OutputFlags::OPOST);
+    tcsetattr(&terminal.slave, SetArg::TCSANOW, &modes)?;
+    Ok((terminal.master, terminal.slave))
+}
+
+/// A larger pipe wakes its reader less often. Where the user's quota forbids it, the old size does.
+pub fn grow_pipe(pipe: impl AsFd, bytes: usize) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
+}
+
+/// Frees a file's first bytes on disk, while offsets stay as they are.
+pub fn discard_start(file: &File, bytes: u64) -> io::Result<()> {
+    Ok(fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, bytes)?)
+}
+
+/// Points stdin, stdout and stderr at /dev/null, so that whoever reads them sees their end.
+pub fn release_standard_streams() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    nix::unistd::dup2_stdin(&null)?;
+    nix::unistd::dup2_stdout(&null)?;
+    Ok(nix::unistd::dup2_stderr(&null)?)
+}

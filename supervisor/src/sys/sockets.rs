@@ -1,0 +1,64 @@
+//! Socket operations that the standard library lacks.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, bind, socket_with};
+
+fn stream_socket(family: AddressFamily) -> Result<OwnedFd, Errno> {
+    socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)
+}
+
+/// Takes a name that all users of this network namespace share, as they share its ports. It is
+/// given up with the descriptor, however its holder ends. `None` if it is taken.
+pub fn claim_name(name: &str) -> io::Result<Option<OwnedFd>> {
+    let socket = stream_socket(AddressFamily::UNIX)?;
+    match bind(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?) {
+        Ok(()) => Ok(Some(socket)),
+        Err(Errno::ADDRINUSE) => Ok(None),
+        Err(other) => Err(other.into()),
+    }
+}
+
+/// Whether the port is free on every address.
+pub fn can_bind(port: u16) -> io::Result<bool> {
+    let bound = match stream_socket(AddressFamily::INET6) {
+        Ok(socket) => {
+            rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
+            bind(&socket, &SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)))
+        }
+        Err(_) => bind(
+            stream_socket(AddressFamily::INET)?,
+            &SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)),
+        ),
+    };
+    Ok(bound.is_ok())
+}
+
+/// Connects to a Unix socket, and says which process began to listen on it. That is 0 for one in
+/// another PID namespace.
+pub fn unix_listener_pid(path: &Path) -> io::Result<i32> {
+    // An address holds only 107 bytes, and this name is always short.
+    let file = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let address = SocketAddrUnix::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    let socket = stream_socket(AddressFamily::UNIX)?;
+    rustix::net::connect(&socket, &address)?;
+    Ok(getsockopt(&socket, PeerCredentials)?.pid())
+}
+
+/// Binds a datagram socket, and returns a name for it that fits an address. It moves this process
+/// into the socket's directory.
+pub fn bind_notify(path: &Path) -> io::Result<(UnixDatagram, PathBuf)> {
+    let (dir, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    std::env::set_current_dir(dir)?;
+    let socket = UnixDatagram::bind(name)?;
+    socket.set_nonblocking(true)?;
+    let through_proc = || Path::new(&format!("/proc/{}/cwd", std::process::id())).join(name);
+    Ok((socket, if path.as_os_str().len() < 100 { path.to_owned() } else { through_proc() }))
+}
