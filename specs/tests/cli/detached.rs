@@ -1,0 +1,295 @@
+//! `up`, and the commands that act on a run that is up.
+
+use neo_harness_specs::*;
+
+use crate::common::*;
+
+const WORKER: &str = "--start 'exec fixture worker' --name worker --ready text:up";
+
+/// Brings `api` and `worker` up, and kills the worker.
+fn stack_with_a_dead_worker() {
+    detach(&format!("{API} {WORKER}"));
+    send(up("worker"), SIGKILL);
+    wait_until("status to show it", || named(&runs("")[0]["services"], "worker")["alive"] == false);
+}
+
+#[test]
+fn up_returns_once_ready_and_down_once_everything_is_gone() {
+    world!();
+    let service = "--start 'exec fixture api sleep=100 listen hold sleep=200' --port 3000";
+    harness(format!("up {service}")).exits(0).says("6h");
+    shell("curl -fs localhost:3000").exits(0);
+    harness("down").exits(0);
+    assert_interrupted_once("api");
+    assert_nothing_left();
+}
+
+#[test]
+fn up_holds_none_of_the_callers_descriptors() {
+    world!();
+    shell(format!("neo-harness up {API} 2>&1 7>&1 0>&1 | cat")).exits(0);
+    assert_untouched("api");
+}
+
+#[test]
+fn up_outlives_its_callers_group_and_terminal() {
+    world!();
+    let mut terminal = Terminal::running(&format!("neo-harness up {API}"));
+    terminal.shows(PROMPT);
+    let bash = terminal.shell;
+    drop(terminal);
+    wait_until("the shell to end", || !is_alive(bash));
+    shell(format!("neo-harness up {WORKER}; kill -9 0")).dies_of(SIGKILL);
+    assert!(runs("").iter().map(|run| &run["state"]).eq(["live", "live"].iter()));
+    assert_untouched("api");
+    assert_untouched("worker");
+}
+
+#[test]
+fn output_of_up_and_env_is_safe_to_eval() {
+    world!();
+    let value = "it's $(touch injected) `id` \"q\" \\";
+    write("handover", format!("ODD={value}\n"));
+    let step = "--start 'cat handover >> $NEO_HARNESS_ENV' --oneshot";
+    for command in [&format!("up {step} {API}"), "env"] {
+        let show = "printenv API_PORT ODD";
+        let evaluated = shell(format!("eval \"$(neo-harness {command})\" && {show}")).exits(0);
+        evaluated.prints_lines(&["3000", value]);
+    }
+    assert!(!exists("injected"));
+}
+
+#[test]
+fn up_json_gives_the_run_and_its_variables_but_not_the_callers() {
+    world!();
+    let started = shell(format!("SECRET=hunter2 neo-harness up --json {API}")).exits(0);
+    let document = started.omits("hunter2").json();
+    assert_eq!(document["version"], 1);
+    assert_eq!(document["env"]["API_PORT"], "3000");
+    assert_eq!(document["env"]["NEO_HARNESS_RUN"], document["run"]);
+}
+
+#[test]
+fn up_fails_as_run_does() {
+    world!();
+    let broken = "--start 'echo $((6 * 7)) errors' --name web --port 3001";
+    let failed = harness(format!("up {API} {broken}")).exits(125);
+    failed.prints_lines(&[]).says("web").says("42 errors");
+    assert_interrupted_once("api");
+    wait_until_all_gone();
+    assert_nothing_left();
+}
+
+#[test]
+fn up_that_is_interrupted_or_killed_before_it_is_ready_leaves_nothing() {
+    world!();
+    for signal in [SIGINT, SIGKILL] {
+        let starting = harness(format!("up --start 'exec fixture {signal}' --port 3000"));
+        up(signal.as_str());
+        starting.end_with(signal);
+        wait_until_all_gone();
+    }
+}
+
+#[test]
+fn up_does_not_run_the_files_test() {
+    world!();
+    api_config("", "[test]\ncommand = 'fixture test'");
+    detach("");
+    harness("down").exits(0);
+    assert!(!started("test"));
+}
+
+#[test]
+fn status_describes_each_service() {
+    world!();
+    let id = detach(&format!("--lane backend {API}"));
+    let run = &runs("")[0];
+    let facts = ["id", "state", "root", "lane", "task", "parent"].map(|key| &run[key]);
+    assert_eq!(json!(facts), json!([id, "live", CHECKOUT, "backend", null, null]));
+    let (api, pid) = (&run["services"][0], up("api"));
+    let facts = ["name", "pid", "pgid", "port", "alive", "spawn"].map(|key| &api[key]);
+    let expected = json!(["api", pid, anchor_of(pid).pid, 3000, true, records()[0]["spawn"]]);
+    assert_eq!(json!(facts), expected);
+    harness("status").exits(0).prints(id).prints("api").prints(3000);
+}
+
+#[test]
+fn status_covers_other_checkouts_only_with_all() {
+    world!();
+    shell(format!("{} neo-harness up {API}", in_checkout("/tmp/sibling"))).exits(0);
+    assert_eq!(runs("").len(), 0);
+    assert_eq!(runs("--all")[0]["root"], "/tmp/sibling");
+}
+
+#[test]
+fn status_shows_an_abandoned_run_and_leaves_it_alone() {
+    world!();
+    abandon("api", API);
+    assert_eq!(runs("")[0]["state"], "abandoned");
+    assert_untouched("api");
+}
+
+#[test]
+fn set_task_shows_in_status() {
+    world!();
+    detach(API);
+    harness("set-task 'first'").exits(0);
+    harness("set-task 'fix the \"login\"\nform'").exits(0);
+    assert_eq!(runs("")[0]["task"], "fix the \"login\"\nform");
+    harness("status").exits(0).prints("login");
+}
+
+#[test]
+fn logs_shows_one_service_or_all() {
+    world!();
+    detach(&format!("{API} --ready text:up {WORKER}"));
+    harness("logs api").exits(0).prints("api is up").omits("worker");
+    harness("logs").exits(0).prints("api is up").prints("worker is up");
+    harness("logs nobody").exits(125).says("nobody");
+}
+
+#[test]
+fn logs_follows_until_the_run_ends() {
+    world!();
+    detach("--start 'exec fixture api await=go hold spew=3'");
+    let following = harness("logs -f");
+    cue("go");
+    following.shows("api is up");
+    harness("down").exits(0);
+    following.exits(0).prints("xxx");
+}
+
+#[test]
+fn exec_runs_its_command_with_the_runs_variables_and_keeps_its_status() {
+    world!();
+    api_config("env = { URL = 'localhost:${API_PORT}' }", "");
+    detach("");
+    let script = "cat; curl -fs $URL; exit 3";
+    let executed = shell(format!("echo typed | neo-harness exec -- sh -c '{script}'"));
+    executed.exits(3).prints_lines(&["typed", "hello from api"]);
+    harness("exec -- no-such-command").exits(127);
+    assert_untouched("api");
+}
+
+#[test]
+fn exec_stops_what_its_command_leaked() {
+    world!();
+    detach(API);
+    let leaky = "setsid -f fixture leak; fixture test await=leak exit=0";
+    harness(format!("exec -- sh -c '{leaky}'")).exits(0).says("fixture leak");
+    assert_interrupted_once("leak");
+    assert_untouched("api");
+}
+
+#[test]
+fn exec_that_is_killed_takes_its_command_and_not_the_stack() {
+    world!();
+    detach(API);
+    let executing = harness("exec -- fixture test");
+    let test = up("test");
+    executing.end_with(SIGKILL);
+    wait_until("the command to end", || !is_alive(test));
+    assert_untouched("api");
+    harness("down").exits(0);
+}
+
+#[test]
+fn exec_fails_when_a_service_dies_meanwhile() {
+    world!();
+    detach("--start 'exec fixture api listen await=test exit=0' --name backend --port 3000");
+    harness("exec -- fixture test").exits(125).says("backend");
+    assert_interrupted_once("test");
+}
+
+#[test]
+fn exec_is_no_pass_when_the_server_died_under_its_watcher() {
+    world!();
+    detach("--start 'fixture api listen await=test exit=1; fixture watcher' --port 3000");
+    harness("exec -- fixture test up await=watcher exit=0").exits(125);
+}
+
+#[test]
+fn exec_is_no_pass_when_the_stack_goes_down_meanwhile() {
+    world!();
+    let id = detach(API);
+    let executing = harness("exec -- fixture test");
+    up("test");
+    harness(format!("down --run {id}")).exits(0);
+    executing.exits(125);
+    assert_nothing_left();
+}
+
+#[test]
+fn dead_service_leaves_the_rest_up_and_every_command_says_so() {
+    world!();
+    stack_with_a_dead_worker();
+    harness("check 2>&1").exits(1).prints("worker");
+    harness(format!("exec {PASSING_TEST}")).exits(125).says("worker");
+    assert!(!started("test"));
+    assert_untouched("api");
+    harness("down").exits(125).says("worker");
+    assert_nothing_left();
+}
+
+#[test]
+fn several_stacks_may_be_up_in_one_checkout() {
+    world!();
+    let (first, _second) = (detach(API), detach(WORKER));
+    harness(format!("down --run {first}")).exits(0);
+    assert_interrupted_once("api");
+    assert_untouched("worker");
+}
+
+#[test]
+fn forgotten_stack_ends_after_its_ttl() {
+    world!();
+    detach("--ttl 1s --start 'exec sleep 600'");
+    wait_until_all_gone();
+    assert_nothing_left();
+}
+
+#[test]
+fn stack_ends_when_its_owner_exits() {
+    world!();
+    let owner = bystander("owner", "");
+    detach(&format!("--owner-pid {owner} {API}"));
+    assert_untouched("api");
+    assert_untouched("owner");
+    send(owner, SIGKILL);
+    wait_until_all_gone();
+    assert_interrupted_once("api");
+    assert_nothing_left();
+}
+
+#[test]
+fn owner_that_is_already_gone_is_refused() {
+    world!();
+    harness(format!("up --owner-pid 4000000 {API}")).exits(125).says(4_000_000);
+    assert!(!started("api"));
+}
+
+#[test]
+fn sweep_treats_a_detached_run_as_live() {
+    world!();
+    detach(API);
+    assert_eq!(sweep_verdicts("--all"), ["live"]);
+    assert_untouched("api");
+}
+
+#[test]
+fn detached_launcher_that_is_killed_leaves_nothing() {
+    world!();
+    detach(API);
+    send(anchor_of(up("api")).parent, SIGKILL);
+    wait_until_all_gone();
+    assert_interrupted_once("api");
+}
+
+#[test]
+fn detached_run_writes_its_report_when_it_goes_down() {
+    world!();
+    detach(&format!("--report report.json {API}"));
+    harness("down").exits(0);
+    assert_outcome("passed", 0);
+}

@@ -1,0 +1,145 @@
+//! The HTTP probe and its options.
+
+use neo_harness_specs::*;
+
+use crate::common::*;
+
+fn probing(path: &str) -> String {
+    format!("{API} --ready http://localhost:3000{path}")
+}
+
+fn probe_table(path: &str, options: &str) {
+    let probe = format!("ready = {{ http = 'http://localhost:${{PORT}}{path}', {options} }}");
+    api_config("", &probe);
+}
+
+/// Configures a TLS server whose certificate is `cert.pem`, signed by `issuer`'s options.
+fn tls_server(issuer: &str, options: &str) {
+    let new_key = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    let leaf = "-subj /CN=localhost -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
+    shell(format!("{new_key} -subj /CN=authority -keyout ca.key -out ca.pem")).exits(0);
+    shell(format!("{new_key} {leaf} {issuer} -keyout key.pem -out cert.pem")).exits(0);
+    let server = "exec openssl s_server -www -accept 3000 -cert cert.pem -key key.pem";
+    let probe = format!("{{ http = 'https://localhost:3000/'{options} }}");
+    config(&format!("[services.api]\ncommand = '{server}'\nready = {probe}"));
+}
+
+#[test]
+fn probe_is_a_get_that_accepts_html() {
+    world!();
+    passes(&probing("/health?deep=1"));
+    assert_order(&["api GET /health?deep=1", "api header accept: text/html, */*"]);
+}
+
+#[test]
+fn probe_is_repeated_until_the_status_is_good() {
+    world!();
+    let run = harness(format!("run {} {PASSING_TEST}", probing("/after/migration")));
+    noted("api GET /after/migration");
+    let_pass(100);
+    assert!(!started("test"));
+    cue("migration");
+    run.exits(0);
+}
+
+#[test]
+fn redirect_is_ready_and_is_not_followed() {
+    world!();
+    passes(&probing("/redirect"));
+    assert!(!notes_of("api").contains(&"GET /elsewhere".to_owned()));
+}
+
+#[test]
+fn client_error_is_not_ready() {
+    world!();
+    never_ready(&probing("/status/404"));
+}
+
+#[test]
+fn timeout_names_the_last_status_and_body() {
+    world!();
+    let run = fails_before_the_test(&format!("--ready-timeout 1s {}", probing("/status/503")));
+    run.says("answered 503").says("migrations pending");
+}
+
+#[test]
+fn proxy_variables_are_ignored() {
+    world!();
+    bystander("proxy", "listen=8080");
+    let names = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+    let proxies = names.map(|name| format!("{name}=http://127.0.0.1:8080 ")).concat();
+    shell(format!("{proxies} neo-harness run {} -- true", probing("/"))).exits(0);
+    assert_order(&["api GET /"]);
+    assert_eq!(notes_of("proxy").len(), 3, "only: started, listens, up");
+}
+
+#[test]
+fn first_connection_that_hangs_does_not_hold_readiness_up() {
+    world!();
+    passes(&probing("/hang-once"));
+}
+
+#[test]
+fn server_whose_every_answer_takes_3_s_becomes_ready() {
+    world!();
+    passes(&probing("/slow"));
+}
+
+#[test]
+fn request_in_flight_does_not_delay_cancellation() {
+    world!();
+    let service = "--start 'exec fixture api listen stubborn' --port 3000 --grace 50ms";
+    let run = harness(format!("run {service} --ready http://localhost:3000/hang-once"));
+    noted("api GET /hang-once");
+    run.end_with(SIGINT);
+    assert_nothing_left();
+}
+
+#[test]
+fn method_headers_and_body_are_sent() {
+    world!();
+    probe_table("/rpc", "method = 'POST', headers = { X-Key = 'port ${PORT}' }, body = 'ping'");
+    passes("");
+    assert_order(&["api POST /rpc", "api header x-key: port 3000", "api body ping"]);
+}
+
+#[test]
+fn status_option_replaces_the_default() {
+    world!();
+    probe_table("/status/200", "status = [401]");
+    never_ready("");
+    probe_table("/status/401", "status = [401]");
+    passes("");
+}
+
+#[test]
+fn contains_option_must_be_in_the_body() {
+    world!();
+    probe_table("/", "contains = 'goodbye'");
+    never_ready("");
+    probe_table("/", "contains = 'from api'");
+    passes("");
+}
+
+#[test]
+fn timeout_names_the_tls_error_of_a_self_signed_certificate() {
+    world!();
+    tls_server("", "");
+    fails_before_the_test("--ready-timeout 1500ms").says("certificate");
+}
+
+#[test]
+fn insecure_option_accepts_a_self_signed_certificate() {
+    world!();
+    tls_server("", ", insecure = true");
+    passes("");
+}
+
+#[test]
+fn ca_option_trusts_that_authority_and_no_other() {
+    world!();
+    tls_server("", ", ca = 'ca.pem'");
+    never_ready("");
+    tls_server("-CA ca.pem -CAkey ca.key", ", ca = 'ca.pem'");
+    passes("");
+}

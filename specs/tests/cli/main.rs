@@ -1,0 +1,30 @@
+//! The specification of the `neo-harness` command, on real processes. One module for each topic.
+//!
+//! Each spec runs in private namespaces; `neo_harness_specs` describes the world that it finds there.
+
+mod cancellation;
+mod common;
+mod config_file;
+mod containers;
+mod detached;
+mod exit_status;
+mod hooks;
+mod http_probe;
+mod identity;
+mod lanes;
+mod lineage;
+mod no_wrong_kill;
+mod other_users;
+mod output;
+mod readiness;
+mod reports;
+mod resolver;
+mod run_state_file;
+mod services;
+mod state_directory;
+mod sweep;
+mod sweep_verdicts;
+mod teardown;
+mod terminal;
+mod usage;
+mod variables;

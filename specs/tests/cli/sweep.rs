@@ -1,0 +1,111 @@
+//! The sweep's flags and scope, and sweeps that race.
+
+use neo_harness_specs::*;
+
+use crate::common::*;
+
+#[test]
+fn dry_run_says_owned_and_changes_nothing() {
+    world!();
+    plant(record_for(marked("stale", "")));
+    plant(record_for(4_000_000));
+    plant("{");
+    assert_eq!(sweep_verdicts("--dry-run"), ["dead", "malformed", "owned"]);
+    assert_eq!(record_paths().len(), 3);
+    assert_untouched("stale");
+    assert_eq!(sweep_verdicts(""), ["dead", "malformed", "stopped"]);
+}
+
+#[test]
+fn sweep_leaves_other_checkouts_alone_unless_all_is_given() {
+    world!();
+    in_checkout("/tmp/sibling");
+    plant(record_with(marked("theirs", ""), "root", "/tmp/sibling"));
+    plant(record_with(marked("homeless", ""), "root", "/tmp/deleted"));
+    plant("{");
+    assert_eq!(sweep_verdicts(""), ["malformed", "stopped"]);
+    assert_interrupted_once("homeless");
+    assert_untouched("theirs");
+    assert_eq!(sweep_verdicts("--all"), ["stopped"]);
+    assert_interrupted_once("theirs");
+}
+
+#[test]
+fn plain_output_gives_each_record_its_verdict() {
+    world!();
+    let (stale, stranger) = (marked("stale", ""), bystander("stranger", ""));
+    plant(record_for(stale));
+    plant(record_for(stranger));
+    let swept = harness("sweep 2>&1").exits(0);
+    swept.prints("stopped").prints(stale).prints(ENTRY);
+    swept.prints("mismatch").prints(stranger);
+}
+
+#[test]
+fn sweep_with_no_state_directory_finds_nothing() {
+    world!();
+    assert_eq!(sweep("--all"), [] as [Value; 0]);
+}
+
+#[test]
+fn every_run_and_up_sweeps_first() {
+    world!();
+    for (name, verb, test) in [("first", "run", "-- true"), ("second", "up", "")] {
+        abandon(name, &format!("--start 'exec fixture {name} listen' --port 3000"));
+        harness(format!("{verb} {API} {test}")).exits(0);
+        assert_interrupted_once(name);
+    }
+}
+
+#[test]
+fn racing_sweeps_send_one_sigint_in_all() {
+    world!();
+    plant(record_for(marked("stale", "hold sleep=200")));
+    for sweeper in [(); 4].map(|()| harness("sweep --json")) {
+        sweeper.exits(0).omits("\"live\"");
+    }
+    assert_interrupted_once("stale");
+    assert_nothing_left();
+}
+
+#[test]
+fn sweep_that_meets_an_anchor_already_stopping_adds_no_sigint() {
+    world!();
+    let run = harness("run --grace 10m --start 'exec fixture api hold await=go'");
+    up("api");
+    run.end_with(SIGKILL);
+    noted("api SIGINT");
+    let mut sweeper = harness("sweep");
+    let_pass(200);
+    assert!(sweeper.is_running());
+    cue("go");
+    sweeper.exits(0);
+    assert_interrupted_once("api");
+    assert_nothing_left();
+}
+
+#[test]
+fn run_that_starts_during_a_sweep_waits_for_its_port_and_passes() {
+    world!();
+    abandon("old", "--grace 10m --start 'exec fixture old listen hold await=go' --port 3000");
+    let sweeper = harness("sweep");
+    noted("old SIGINT");
+    let run = harness(format!("run {API} {PASSING_TEST}"));
+    let_pass(200);
+    cue("go");
+    run.exits(0);
+    sweeper.exits(0);
+    assert_order(&["old exits", "api started", "test exits"]);
+    assert_interrupted_once("old");
+}
+
+#[test]
+fn killed_sweeper_leaves_the_record_for_the_next() {
+    world!();
+    plant(record_for(marked("stale", "stubborn")));
+    let sweeper = harness("sweep --grace 10m");
+    noted("stale SIGINT");
+    sweeper.end_with(SIGKILL);
+    assert_eq!(sweep_verdicts("--grace 50ms"), ["stopped"]);
+    assert_nothing_left();
+}
