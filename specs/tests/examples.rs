@@ -1,0 +1,202 @@
+//! The bundled examples and recipes, run as their docs show, on real servers.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::unistd::Uid;
+use tempfile::TempDir;
+
+/// Runs the script in `$1`, and fails if any process outlives it. It is PID 1, so it reaps.
+const INIT: &str = r#"
+    ip link set lo up
+    script=$1
+    shift
+    "$@" sh -ec "$script"
+    status=$?
+    for process in /proc/[0-9]*; do
+        if [ "$process" != /proc/1 ] && [ -e "$process/exe" ]; then
+            echo "left running: $(tr '\0' ' ' <"$process/cmdline")" >&2
+            status=99
+        fi
+    done
+    exit $status
+"#;
+
+/// A checkout that holds a copy of `examples/`, with the product on its `PATH`.
+struct Checkout {
+    dir: TempDir,
+    /// The command that scripts are run through, to change their user.
+    user: &'static str,
+}
+
+impl Checkout {
+    fn new() -> Self {
+        let dir = TempDir::with_prefix("examples ").unwrap();
+        fs::set_permissions(&dir, fs::Permissions::from_mode(0o777)).unwrap();
+        fs::create_dir(dir.path().join(".git")).unwrap();
+        fs::create_dir(dir.path().join("bin")).unwrap();
+        // By `cp`: a file that this process had open for writing could be busy in another
+        // thread's child, and then cannot be executed.
+        for (from, to) in
+            [(repository().join("examples"), "examples"), (product(), "bin/neo-harness")]
+        {
+            let mut copy = Command::new("cp");
+            copy.arg("-rL").arg(from).arg(dir.path().join(to));
+            assert!(copy.status().unwrap().success());
+        }
+        Self { dir, user: "" }
+    }
+
+    fn of_an_ordinary_user() -> Self {
+        let user = if Uid::effective().is_root() {
+            "setpriv --reuid=65534 --regid=65534 --clear-groups"
+        } else {
+            "unshare --map-user=65534"
+        };
+        Self { user, ..Self::new() }
+    }
+
+    /// Runs a shell script in private PID and network namespaces, where every port is free.
+    /// Gives its stdout and stderr, once it has exited with `status` and left nothing running.
+    #[track_caller]
+    fn run(&self, script: &str, status: i32) -> String {
+        let root = self.dir.path();
+        let path = format!(
+            "{}/bin:{}/target/tools/bin:{}:/usr/sbin",
+            root.display(),
+            repository().display(),
+            std::env::var("PATH").unwrap()
+        );
+        let output = Command::new("timeout")
+            .args(["--signal=KILL", "300", "unshare"])
+            .args(["--pid", "--fork", "--kill-child", "--mount-proc", "--net"])
+            .args((!Uid::effective().is_root()).then_some("--map-root-user"))
+            .args(["sh", "-c", INIT, "init", script])
+            .args(self.user.split_whitespace())
+            .current_dir(root)
+            .env("PATH", path)
+            .env("NEO_HARNESS_STATE_DIR", root.join("state"))
+            .env("no_proxy", "*")
+            .env_remove("NEO_HARNESS_RUN")
+            .output()
+            .unwrap();
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(status), "{text}");
+        text
+    }
+
+    /// The script must pass and print `words`.
+    #[track_caller]
+    fn passes(&self, script: &str, words: &str) {
+        let text = self.run(script, 0);
+        assert!(text.contains(words), "no {words:?} in:\n{text}");
+    }
+
+    /// The script must exit with `status` and print `words`.
+    #[track_caller]
+    fn fails(&self, script: &str, status: i32, words: &str) {
+        let text = self.run(script, status);
+        assert!(text.contains(words), "no {words:?} in:\n{text}");
+    }
+}
+
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+fn product() -> PathBuf {
+    std::env::var_os("NEO_HARNESS_BIN").map_or_else(
+        || Path::new(env!("CARGO_BIN_EXE_floor")).with_file_name("neo-harness"),
+        PathBuf::from,
+    )
+}
+
+#[test]
+fn a_process_that_outlives_its_script_fails_these_specs() {
+    Checkout::new().fails("sleep 600 &", 99, "left running");
+}
+
+#[test]
+fn hello_builds_serves_and_passes() {
+    Checkout::new().passes("neo-harness run -c examples/hello/smoke.toml", "Hello, world!");
+}
+
+#[test]
+fn node_serves_what_was_seeded_into_redis() {
+    let script = "neo-harness run -c examples/node-redis/smoke.toml";
+    Checkout::new().passes(script, "pass 3");
+}
+
+#[test]
+fn node_and_redis_run_from_flags_alone() {
+    let script = r#"
+        neo-harness run --start 'redis-server --port 6400 --save ""' --ready tcp:6400 \
+            --entry examples/node-redis/api.mjs --interpreter node --port 3000 \
+            --ready http://localhost:3000/health \
+            -- curl -fsS http://localhost:3000/health
+        neo-harness sweep
+    "#;
+    Checkout::new().passes(script, r#"{"redis":"PONG"}"#);
+}
+
+const POSTGRES_NGINX: &str = "neo-harness run -c examples/postgres-nginx/smoke.toml";
+
+#[test]
+fn postgres_and_nginx_serve_the_current_user() {
+    Checkout::new().passes(POSTGRES_NGINX, "Ran 2 tests");
+}
+
+#[test]
+fn postgres_and_nginx_serve_an_ordinary_user() {
+    Checkout::of_an_ordinary_user().passes(POSTGRES_NGINX, "Ran 2 tests");
+}
+
+#[test]
+fn a_broken_migration_fails_the_run_with_the_databases_words() {
+    let script =
+        format!("echo 'TABLE missing;' >>examples/postgres-nginx/migration.sql; {POSTGRES_NGINX}");
+    Checkout::new().fails(&script, 125, r#"relation "missing" does not exist"#);
+}
+
+#[test]
+fn the_npm_script_passes() {
+    Checkout::new().passes("cd examples/node-redis; npm run smoke", "pass 3");
+}
+
+#[test]
+fn the_npm_script_fails_when_its_test_does() {
+    let script = "cd examples/node-redis; sed -i s/Bonjour/Salut/ seed.mjs; npm run smoke";
+    Checkout::new().fails(script, 1, "fail 1");
+}
+
+/// The launcher stops its services before it exits.
+const AWAIT_LAUNCHER: &str = "while pgrep -x neo-harness >/dev/null; do sleep 0.05; done";
+
+#[test]
+fn the_pytest_fixture_brings_the_stack_up_and_down() {
+    Checkout::new().passes("pytest examples/pytest", "1 passed");
+}
+
+#[test]
+fn the_pytest_fixtures_stack_ends_when_pytest_is_killed() {
+    let script = format!(
+        r#"cd examples/pytest
+        echo 'def test_dies(stack): import os; os.kill(os.getpid(), 9)' >test_dies.py
+        pytest test_dies.py || echo "pytest exited $?"
+        {AWAIT_LAUNCHER}"#
+    );
+    Checkout::new().passes(&script, "pytest exited 137");
+}
+
+#[test]
+fn the_ci_recipes_commands_pass() {
+    for recipe in ["github-one-step.yml", "github-up-down.yml", "gitlab-ci.yml"] {
+        let text = fs::read_to_string(repository().join("examples/ci").join(recipe)).unwrap();
+        let steps: Vec<&str> =
+            text.lines().filter_map(|line| Some(&line[line.find("neo-harness ")?..])).collect();
+        let script = format!("cd examples/node-redis\n{}", steps.join("\n"));
+        Checkout::new().passes(&script, "pass 3");
+    }
+}
