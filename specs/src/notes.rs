@@ -32,9 +32,7 @@ pub fn started(name: &str) -> bool {
 pub fn up(name: &str) -> i32 {
     wait_for(&format!("{name} to be up"), || {
         let notes = notes_of(name);
-        notes
-            .iter()
-            .find_map(|note| note.strip_prefix("up ")?.parse().ok())
+        notes.iter().find_map(|note| note.strip_prefix("up ")?.parse().ok())
     })
 }
 

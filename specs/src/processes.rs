@@ -1,6 +1,7 @@
 //! What is alive in the spec's world, read from `/proc` without the product's code.
 
 use std::fs;
+use std::process::Command;
 
 use crate::files::names_in;
 use crate::state::run_directories;
@@ -62,11 +63,7 @@ pub fn living() -> Vec<Process> {
 pub fn anchor_of(pid: i32) -> Process {
     let child = process(pid).expect("it has an anchor above it");
     let parent = process(child.parent).expect("it has an anchor above it");
-    if parent.name == "nh-anchor" {
-        parent
-    } else {
-        anchor_of(parent.pid)
-    }
+    if parent.name == "nh-anchor" { parent } else { anchor_of(parent.pid) }
 }
 
 /// Waits until a process is in this state, such as `T` for stopped.
@@ -80,8 +77,15 @@ pub fn wait_for_state(pid: i32, state: char) {
 /// Waits until an id is free, and makes it the next one that the kernel hands out.
 #[track_caller]
 pub fn recycle(pid: i32) {
-    wait_until(&format!("{pid} to be reaped"), || process(pid).is_none());
-    fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
+    let rewind = || fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
+    // A process leaves /proc a moment before its id is free, so only taking the id shows that it is.
+    wait_until(&format!("{pid} to be free"), || {
+        rewind();
+        let mut trial = Command::new("true").spawn().unwrap();
+        trial.wait().unwrap();
+        trial.id() as i32 == pid
+    });
+    rewind();
 }
 
 /// A size in `/proc/PID/status`, such as `VmHWM`, in KiB.

@@ -44,11 +44,7 @@ impl Terminal {
             .stderr(slave())
             .spawn()
             .unwrap();
-        let mut terminal = Self {
-            master,
-            unread: String::new(),
-            shell: bash.id() as i32,
-        };
+        let mut terminal = Self { master, unread: String::new(), shell: bash.id() as i32 };
         thread::spawn(move || bash.wait());
         terminal.shows(PROMPT);
         terminal.enter("stty rows 24 cols 200");

@@ -134,9 +134,7 @@ fn furnish() {
         mount(Some(&*source), &target, none, MsFlags::MS_BIND, none).unwrap();
     }
     let notes = File::create(NOTES).unwrap();
-    notes
-        .set_permissions(fs::Permissions::from_mode(0o666))
-        .unwrap();
+    notes.set_permissions(fs::Permissions::from_mode(0o666)).unwrap();
     fs::create_dir_all(Path::new(CHECKOUT).join(".git")).unwrap();
     env::set_current_dir(CHECKOUT).unwrap();
     explain_failures();

@@ -115,6 +115,8 @@ fn cycle_is_spelt_out() {
     let link = |name, next| format!("[services.{name}]\ncommand = 'true'\nafter = ['{next}']\n");
     api_config("", &(link("alpha", "beta") + &link("beta", "gamma") + &link("gamma", "alpha")));
     refused("").says("smoke.toml").says("cycle").says("alpha").says("beta").says("gamma");
+    api_config("", "after = ['api']");
+    refused("").says("api -> api");
 }
 
 #[test]
@@ -128,7 +130,6 @@ fn bad_value_is_shown_with_its_line() {
         "stop_signal = 'SIGNOPE'",
         "stdin = 'keyboard'",
         "env = { A = '${UNCLOSED' }",
-        "after = ['api']",
         "port = 3001",
         "ready = 'never closed",
     ] {

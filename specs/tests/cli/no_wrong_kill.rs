@@ -268,12 +268,12 @@ fn teardown_spares_the_launchers_own_group() {
 fn sweep_never_stops_its_own_ancestor() {
     world!();
     let sweep_when_told = "fixture inner await=go exit=0; setsid -w neo-harness sweep --json";
-    write("parent.sh", format!("{sweep_when_told} > swept.json; exec fixture parent"));
+    write("parent.sh", format!("{sweep_when_told} > swept.json; fixture after; true"));
     let parent = shell(format!("exec sh parent.sh {ENTRY} {}", owner_argument(TOKEN)));
     plant(record_for(parent.pid()));
-    plant(record_for(marked("exact", "")));
     cue("go");
-    assert_untouched("parent");
-    let swept = read_json("swept.json");
-    assert_eq!(verdicts_in(items(&swept["records"])), ["live", "stopped"]);
+    assert_untouched("after");
+    assert_eq!(read_json("swept.json")["records"][0]["verdict"], "live");
+    assert_eq!(sweep_verdicts(""), ["stopped"]);
+    assert_interrupted_once("after");
 }

@@ -68,7 +68,7 @@ fn listener_in_a_tree_that_cannot_be_read_passes_with_a_note() {
     world!(root);
     let server = format!("{OTHER} fixture api listen await=down exit=0");
     let service = format!("--start '{server}' --port 3000 --stop-command 'fixture down up exit=0'");
-    as_sudoer(&format!("run {service} -- true")).exits(0).says(3000).says("listen");
+    as_sudoer(&format!("run {service} -- true")).exits(0).says(3000).says("cannot be read");
     assert_nothing_left();
 }
 

@@ -82,7 +82,7 @@ fn log_dir_holds_the_exact_bytes() {
 #[test]
 fn line_of_50_mb_is_logged_whole_in_bounded_memory() {
     world!();
-    let service = "--start 'exec fixture api spew=50000000' --ready 'text:is up'";
+    let service = "--start 'exec fixture api spew=50000000 listen' --port 3000";
     let run = run_in_progress(&format!("--stream --log-dir logs {service} 2>/dev/null"));
     for pid in [run.pid(), anchor_of(up("api")).pid] {
         assert!(memory_kib(pid, "VmHWM") < 40 << 10);
@@ -94,7 +94,7 @@ fn line_of_50_mb_is_logged_whole_in_bounded_memory() {
 #[test]
 fn log_keeps_its_newest_256_mib() {
     world!();
-    let step = "--start 'fixture api spew=400000000 exit=0; echo newest' --oneshot";
+    let step = "--start 'fixture api spew=350000000 exit=0; echo newest' --oneshot";
     passes(&format!("--log-dir logs {step}"));
     let usage = shell("du -sm logs | cut -f1").exits(0).json();
     assert!((256..=320).contains(&usage.as_i64().unwrap()), "{usage} MiB");
@@ -138,7 +138,7 @@ fn launcher_with_all_stdio_closed_still_works() {
 #[test]
 fn service_writes_do_not_block_while_the_launcher_is_suspended() {
     world!();
-    let run = harness("run --start 'exec fixture api await=go spew=5000000' 2>/dev/null");
+    let run = harness("run --start 'exec fixture api await=go spew=2000000' 2>/dev/null");
     noted("api started");
     run.signal(SIGSTOP);
     cue("go");

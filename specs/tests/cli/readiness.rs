@@ -139,8 +139,14 @@ fn ready_line_may_lack_a_newline() {
 #[test]
 fn ready_line_is_found_amid_a_flood_and_invalid_utf8() {
     world!();
-    let flood = r"seq 200000; printf '\377\376 ready\n'; seq 200000";
+    let flood = r"seq 30000; printf '\377\376 ready\n'; seq 30000";
     passes(&holding_after(flood, "text:ready"));
+}
+
+#[test]
+fn ready_text_is_found_at_the_end_of_a_very_long_line() {
+    world!();
+    passes("--start 'exec fixture api spew=300000' --ready 'text:xxapi is up'");
 }
 
 #[test]

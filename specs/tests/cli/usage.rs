@@ -34,7 +34,8 @@ fn bad_value_is_refused_and_quoted() {
         ("--cwd", "no-such-directory"),
         ("--only", "nobody"),
     ] {
-        refused(&format!("--start 'fixture api' '{flag}={value}'")).says(value);
+        refused(&format!("--start 'fixture api' '{flag}={value}'"))
+            .says(value.trim_start_matches("log:").trim_start_matches("tcp:"));
     }
     assert_nothing_left();
 }

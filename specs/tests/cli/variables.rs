@@ -12,6 +12,18 @@ fn from_env_file(content: &str, names: &str) -> Outcome {
     harness(format!("run -- printenv {names}")).exits(0)
 }
 
+/// Configures a service with these keys, after a one-shot that provides `FOUND` and `URL`.
+fn after_discovery(keys: &str) {
+    config(&format!(
+        "[services.discover]
+        command = 'echo FOUND=3000 >> $NEO_HARNESS_ENV; echo URL=a=b c >> $NEO_HARNESS_ENV'
+        oneshot = true
+        [services.api]
+        after = ['discover']
+        {keys}"
+    ));
+}
+
 #[test]
 fn every_child_knows_every_port_and_only_a_service_has_port() {
     world!();
@@ -79,17 +91,16 @@ fn env_flag_is_repeatable_and_belongs_to_the_service_before_it() {
 #[test]
 fn one_shot_hands_variables_to_later_children() {
     world!();
-    config(
-        "[services.discover]
-        command = 'echo FOUND=3000 >> $NEO_HARNESS_ENV; echo URL=a=b c >> $NEO_HARNESS_ENV'
-        oneshot = true
-        [services.api]
-        command = ['fixture', 'api', 'listen=${FOUND}']
-        port = '${FOUND}'
-        after = ['discover']",
-    );
-    let run = harness("run -- printenv URL API_PORT").exits(0);
+    after_discovery("command = ['fixture', 'api', 'listen=${FOUND}']\nready = 'tcp:${FOUND}'");
+    let run = harness("run -- printenv URL FOUND").exits(0);
     run.prints_lines(&["a=b c", "3000"]);
+}
+
+#[test]
+fn port_may_come_from_a_one_shot() {
+    world!();
+    after_discovery("command = 'fixture api listen'\nport = '${FOUND}'");
+    harness("run -- printenv API_PORT").exits(0).prints_lines(&["3000"]);
 }
 
 #[test]
