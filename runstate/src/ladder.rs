@@ -16,6 +16,8 @@ use crate::sys::{self, Activity, Pin, readable_among};
 
 /// What outlives SIGKILL by this long is named as a survivor.
 pub const SURVIVAL: Duration = Duration::from_secs(2);
+/// The clock also runs while this process is stopped, so time alone does not show that we tried.
+const FEWEST_KILLS: u32 = 10;
 /// How long a parent has to stop its children in other groups, before they are asked directly.
 const PARENTS_TURN: Duration = Duration::from_secs(1);
 /// What an anchor gets beyond its own deadlines, so that it is the one that kills.
@@ -106,7 +108,7 @@ pub struct Ladder {
     policy: Policy,
     rung: Rung,
     signalled_group: Option<i32>,
-    forced: bool,
+    kills: u32,
     pause: Duration,
 }
 
@@ -124,7 +126,7 @@ impl Ladder {
         } else {
             asking(policy, now)
         };
-        Self { owned, policy, rung, signalled_group: None, forced: false, pause: SHORTEST_PAUSE }
+        Self { owned, policy, rung, signalled_group: None, kills: 0, pause: SHORTEST_PAUSE }
     }
 
     /// Notes that this whole group has had the signal, so that none of it gets a second.
@@ -151,7 +153,7 @@ impl Ladder {
 
     /// The outcome, for a caller that has its own proof that the tree is empty.
     pub fn conclude(self) -> Outcome {
-        Outcome { forced: self.forced, ..Outcome::default() }
+        Outcome { forced: self.kills > 0, ..Outcome::default() }
     }
 
     /// Looks, and names what there is to stop.
@@ -197,7 +199,9 @@ impl Ladder {
                 next = next.min(*until);
                 self.ask_newcomers(everyone);
             }
-            Rung::Kill { until } if now >= *until && self.forced => return self.give_up(),
+            Rung::Kill { until } if now >= *until && self.kills >= FEWEST_KILLS => {
+                return self.give_up();
+            }
             Rung::Kill { .. } | Rung::Delegate { .. } => self.kill_all(),
         }
         Progress::Wait(next)
@@ -249,7 +253,7 @@ impl Ladder {
         if self.living_anchor().is_none() && !matches!(self.owned.keeper, Keeper::Caller { .. }) {
             self.freeze();
         }
-        self.forced = true;
+        self.kills += 1;
         // Descendants first: the marked process is what a later sweep could still prove.
         self.targets().rev().for_each(|member| member.pin.signal(Signal::SIGKILL));
     }
@@ -289,7 +293,7 @@ impl Ladder {
         let describe = |pids: Vec<i32>| pids.into_iter().map(Process::describe).collect();
         let spared = self.owned.members.iter().filter(|member| member.is_spared && !member.is_dead);
         Outcome {
-            forced: self.forced,
+            forced: self.kills > 0,
             survivors: describe(survivors),
             spared: describe(spared.map(|member| member.pin.pid()).collect()),
             suspects: describe(self.owned.suspects.clone()),

@@ -78,3 +78,6 @@ pub mod internal {
         check_support, children, descendants, make_room_for, readable_among,
     };
 }
+
+#[cfg(test)]
+mod properties;

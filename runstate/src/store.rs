@@ -123,6 +123,12 @@ impl StateDir {
         Ok(self.ids(RUN_PREFIX)?.into_iter().map(|id| self.run(id)).collect())
     }
 
+    /// Whether a sweep could find anything to do.
+    #[doc(hidden)]
+    pub fn has_leftovers(&self) -> Result<bool, StateError> {
+        Ok(self.runs()?.iter().any(|run| !run.is_live()) || !self.ids(UNNAMED_PREFIX)?.is_empty())
+    }
+
     /// Every live run with a readable journal, the guests that `exec` adds included.
     #[doc(hidden)]
     pub fn live_runs(&self) -> Result<Vec<RunInfo>, StateError> {

@@ -212,15 +212,17 @@ impl Anchor<'_> {
         for _ in 0..4096 {
             match Child::reap_any() {
                 Ok(Some((pid, status))) => self.note_exit(pid, status.into(), stage),
-                Ok(None) => break,
+                Ok(None) => return,
                 Err(_) => {
                     if !std::mem::replace(&mut self.is_empty, true) && self.demand == Demand::None {
                         self.launcher.tell(&Message::Emptied);
                     }
-                    break;
+                    return;
                 }
             }
         }
+        // SIGCHLDs merge, so no other would come for the zombies that are left.
+        let _ = nix::sys::signal::raise(Signal::SIGCHLD);
     }
 
     fn note_exit(&mut self, pid: i32, exit: Exit, stage: &mut Stage) {

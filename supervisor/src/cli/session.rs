@@ -1,19 +1,24 @@
 //! What `run`, `up` and `exec` share: a driver, with the terminal and the report files around it.
 
+use std::os::fd::AsFd;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use neo_harness_runstate::Random;
 use neo_harness_runstate::internal::{RunId, RunInfo};
 
 use super::args::Supervision;
 use crate::driver::{
-    Adoption, CANCELLING, Driver, Placement, Signals, Surroundings, Triggers, launch,
+    Adoption, CANCELLING, Driver, OpeningSweep, Placement, Signals, Surroundings, Triggers, launch,
 };
 use crate::event::{Ending, Event};
 use crate::failure::Failure;
+use crate::output::Tone;
 use crate::plan::Request;
 use crate::report::{ReportFiles, ReportPaths, Summary, Terminal, Verbosity};
 use crate::sys;
+
+const NOTICEABLE: Duration = Duration::from_millis(500);
 
 /// All that a launcher is to do.
 pub struct Mission {
@@ -40,29 +45,23 @@ impl Session {
         options: &Supervision,
         state_dir: Option<&Path>,
     ) -> Self {
-        let mut summary = Summary::unstarted(RunId::mint());
+        let summary = Summary::unstarted(RunId::mint());
         let Supervision { report, junit, events, quiet, .. } = options;
         let paths =
             ReportPaths { report: report.clone(), junit: junit.clone(), events: events.clone() };
         let stream = mission.as_ref().is_ok_and(|mission| mission.stream);
-        let mut reporters = Reporters {
+        let reporters = Reporters {
             files: ReportFiles::begin(paths, &summary),
             terminal: Terminal::new(Verbosity { quiet: *quiet, stream }),
         };
-        let driver = match reporters.files.problems.pop() {
+        let mut prelude = Prelude { reporters, summary };
+        let driver = match prelude.reporters.files.problems.pop() {
             Some(problem) => Err(Failure::setup(problem)),
-            None => mission.and_then(|mission| drive(mission, summary.run, state_dir)),
+            None => mission.and_then(|mission| prelude.drive(mission, state_dir)),
         };
         match driver {
-            Ok(driver) => Self { driver, reporters },
-            Err(failure) => {
-                let ended = Event::RunEnded { ending: Ending::ERROR, logs: None };
-                for event in [Event::RunStarted, Event::Failure(failure), ended] {
-                    summary.absorb(&event);
-                    reporters.observe(&event, &summary);
-                }
-                reporters.conclude(&summary, None)
-            }
+            Ok(driver) => Self { driver, reporters: prelude.reporters },
+            Err(failure) => prelude.abort(Event::Failure(failure), Ending::ERROR),
         }
     }
 
@@ -77,16 +76,62 @@ impl Session {
     }
 }
 
-fn drive(mission: Mission, id: RunId, state_dir: Option<&Path>) -> Result<Driver, Failure> {
-    let Mission { request, placement, mut triggers, stream } = mission;
-    let cannot_supervise = |cause| Failure::setup(format!("cannot begin to supervise: {cause}"));
-    triggers.signals = Some(Signals::catch().map_err(cannot_supervise)?);
-    let adoption = Some(Adoption::begin().map_err(cannot_supervise)?);
-    let state = super::open_state(state_dir).map_err(Failure::setup)?;
-    let info = RunInfo { id, ..RunInfo::new(request.checkout.root.clone()) };
-    let surroundings =
-        Surroundings { triggers, adoption, tokens: Box::new(Random), follow_output: stream };
-    Driver::new(launch(&request, &state, info, placement)?, surroundings)
+/// A session that has no driver yet.
+struct Prelude {
+    reporters: Reporters,
+    summary: Summary,
+}
+
+impl Prelude {
+    fn drive(&mut self, mission: Mission, state_dir: Option<&Path>) -> Result<Driver, Failure> {
+        let Mission { request, placement, mut triggers, stream } = mission;
+        triggers.signals = Some(Signals::catch().map_err(cannot_begin)?);
+        let adoption = Some(Adoption::begin().map_err(cannot_begin)?);
+        let state = super::open_state(state_dir).map_err(Failure::setup)?;
+        let info = RunInfo { id: self.summary.run, ..RunInfo::new(request.checkout.root.clone()) };
+        let admitted =
+            launch(&request, &state, info, placement, |sweep| self.sweep(sweep, &mut triggers))?;
+        Driver::new(
+            admitted,
+            Surroundings { triggers, adoption, tokens: Box::new(Random), follow_output: stream },
+        )
+    }
+
+    /// Sweeps on a thread, so that a signal need not wait. What is left stays for the next sweep.
+    fn sweep(
+        &mut self,
+        sweep: OpeningSweep,
+        triggers: &mut Triggers,
+    ) -> Result<Vec<String>, Failure> {
+        let (done, closed_when_done) = std::io::pipe().map_err(cannot_begin)?;
+        let sweeping =
+            std::thread::Builder::new().spawn(move || (sweep.run(), drop(closed_when_done)).0);
+        let sweeping = sweeping.map_err(cannot_begin)?;
+        let mut explain_at = Some(Instant::now() + NOTICEABLE);
+        loop {
+            match triggers.wait_for(done.as_fd(), explain_at.take()) {
+                Ok(true) => return sweeping.join().expect("the sweep does not panic"),
+                Ok(false) => self.reporters.terminal.inform(
+                    Tone::Quiet,
+                    "sweeping",
+                    "what a crashed run left",
+                ),
+                Err(signal) => self.abort(Event::Cancelled(signal), Ending::cancelled(signal)),
+            }
+        }
+    }
+
+    fn abort(&mut self, cause: Event, ending: Ending) -> ! {
+        for event in [Event::RunStarted, cause, Event::RunEnded { ending, logs: None }] {
+            self.summary.absorb(&event);
+            self.reporters.observe(&event, &self.summary);
+        }
+        self.reporters.conclude(&self.summary, None)
+    }
+}
+
+fn cannot_begin(cause: std::io::Error) -> Failure {
+    Failure::setup(format!("cannot begin to supervise: {cause}"))
 }
 
 impl Reporters {
@@ -96,7 +141,7 @@ impl Reporters {
     }
 
     /// Files come first, because stderr may be slow.
-    fn conclude(mut self, summary: &Summary, signals: Option<&mut Signals>) -> ! {
+    fn conclude(&mut self, summary: &Summary, signals: Option<&mut Signals>) -> ! {
         self.files.finish(summary);
         ReportFiles::add_step_summary(summary);
         // Nothing is left to tear down, so from here a signal may simply end the process.

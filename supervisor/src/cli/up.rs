@@ -58,6 +58,7 @@ fn launch(
     parent: UnixStream,
 ) -> Status {
     nix::unistd::setsid()?;
+    parent.set_nonblocking(true)?;
     let mission = mission.and_then(|mut mission| {
         mission.placement.detached = true;
         mission.triggers.waiting_parent = Some(parent);

@@ -42,11 +42,26 @@ pub struct Admitted {
     pub warnings: Vec<String>,
 }
 
+/// The sweep before a run. It can take a whole grace period, so the caller says where it runs.
+pub struct OpeningSweep {
+    state: StateDir,
+    root: PathBuf,
+}
+
+impl OpeningSweep {
+    /// Returns what people should hear of.
+    pub fn run(self) -> Result<Vec<String>, Failure> {
+        let swept = Sweep::new().checkout(self.root).skip_live().state_dir(&self.state);
+        Ok(swept.map_err(Failure::setup)?.records.iter().filter_map(worth_a_warning).collect())
+    }
+}
+
 pub fn launch(
     request: &Request,
     state: &StateDir,
     mut info: RunInfo,
     placement: Placement,
+    perform: impl FnOnce(OpeningSweep) -> Result<Vec<String>, Failure>,
 ) -> Result<Admitted, Failure> {
     check_support().map_err(Failure::setup)?;
     let Placement { lane, is_lane_inherited, detached, log_dir, host } = placement;
@@ -54,13 +69,8 @@ pub fn launch(
     variables.export(host.iter().flat_map(|host| host.env.clone()));
     let plan = Plan::new(request, variables).map_err(Failure::setup)?;
     let mut warnings = plan.notes.clone();
-    if host.is_none() {
-        let swept = Sweep::new()
-            .checkout(&info.root)
-            .skip_live()
-            .state_dir(state)
-            .map_err(Failure::setup)?;
-        warnings.extend(swept.records.iter().filter_map(worth_a_warning));
+    if host.is_none() && state.has_leftovers().map_err(Failure::setup)? {
+        warnings.extend(perform(OpeningSweep { state: state.clone(), root: info.root.clone() })?);
     }
     info.parent = parent_of_this_process(state, &info.root);
     let outer_lane = |parent: Parent| state.run(parent.run).info()?.lane;

@@ -21,7 +21,7 @@ use neo_harness_runstate::internal::{
 };
 
 pub use adoption::Adoption;
-pub use launch::{Admitted, Host, Placement, launch};
+pub use launch::{Admitted, Host, OpeningSweep, Placement, launch};
 pub use triggers::{CANCELLING, HANDED_OVER, Signals, Triggers};
 
 use crate::anchor::protocol::Order;

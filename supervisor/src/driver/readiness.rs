@@ -44,9 +44,13 @@ pub struct ProbeCommand {
 
 impl Driver {
     pub(super) fn inspect(&mut self, service: usize) {
+        let exports = exports_path(&self.run.dir, &self.plan.services[service].name);
+        let bound = self.plan.settle_port(service).and_then(|port| {
+            self.summary.services[service].view.port = port;
+            self.plan.bind_service(service, &exports, self.tokens.next_token())
+        });
         let plan = &self.plan.services[service];
-        let exports = exports_path(&self.run.dir, &plan.name);
-        let bound = match self.plan.bind_service(service, &exports, self.tokens.next_token()) {
+        let bound = match bound {
             Ok(bound) => bound,
             Err(error) => {
                 return self

@@ -80,15 +80,38 @@ impl Triggers {
         Ok(())
     }
 
-    pub(super) fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
-        self.waiting_parent.iter().try_for_each(|parent| parent.set_nonblocking(true))?;
+    fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         (self.exits.iter().map(|(watch, _)| watch.as_fd()))
             .chain(self.signals.as_ref().map(AsFd::as_fd))
             .chain(self.waiting_parent.as_ref().map(AsFd::as_fd))
             .chain(self.control.as_ref().map(AsFd::as_fd))
-            .try_for_each(|fd| {
-                registry.register(&mut SourceFd(&fd.as_raw_fd()), token, Interest::READABLE)
-            })
+    }
+
+    pub(super) fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+        self.sources().try_for_each(|fd| {
+            registry.register(&mut SourceFd(&fd.as_raw_fd()), token, Interest::READABLE)
+        })
+    }
+
+    /// Before there is a run: waits until `done` is readable, or until the deadline, and says
+    /// which. The error is the signal that cancels the run.
+    pub fn wait_for(
+        &mut self,
+        done: BorrowedFd<'_>,
+        deadline: Option<Instant>,
+    ) -> Result<bool, Signal> {
+        loop {
+            let sources: Vec<_> = self.sources().map(Some).chain([Some(done)]).collect();
+            let is_done = readable_among(&sources, deadline).pop() == Some(true);
+            match self.take().first() {
+                Some(Input::Signal { signal, .. }) => return Err(*signal),
+                Some(_) => return Err(Signal::SIGTERM),
+                None if is_done || deadline.is_some_and(|at| at <= Instant::now()) => {
+                    return Ok(is_done);
+                }
+                None => {}
+            }
+        }
     }
 
     pub(super) fn take_signals(&mut self) -> Vec<Input> {

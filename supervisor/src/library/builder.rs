@@ -10,7 +10,7 @@ use neo_harness_runstate::{Random, StateDir, TokenSource};
 use super::{Error, Service, Stack};
 use crate::config::values::LONGEST;
 use crate::config::{Checkout, Loaded, Lookup};
-use crate::driver::{Driver, Placement, Surroundings, Triggers, launch};
+use crate::driver::{Driver, OpeningSweep, Placement, Surroundings, Triggers, launch};
 use crate::failure::Failure;
 use crate::plan::{Overrides, Request, TestChoice};
 use crate::sys;
@@ -108,7 +108,10 @@ impl Builder {
             tokens: self.tokens,
             follow_output: false,
         };
-        Driver::new(launch(&request, &state, info, self.placement)?, surroundings)
+        Driver::new(
+            launch(&request, &state, info, self.placement, OpeningSweep::run)?,
+            surroundings,
+        )
     }
 }
 

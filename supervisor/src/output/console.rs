@@ -113,6 +113,11 @@ impl Console {
         });
     }
 
+    /// Gives up on the output that has not been copied yet. False if there was none.
+    pub fn drop_backlog(&self) -> bool {
+        !std::mem::take(&mut self.shared.lock().grown).is_empty()
+    }
+
     /// Waits until all is written. It gives up when stderr has taken nothing for `patience`, or
     /// after `limit` in all.
     pub fn flush(&self, patience: Duration, limit: Duration) {

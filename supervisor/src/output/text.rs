@@ -6,6 +6,9 @@ use std::time::Duration;
 /// One line without escape sequences or control characters, which no terminal acts on.
 pub fn single_line(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
+    if bytes.iter().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into_owned();
+    }
     let stripped = anstream::adapter::strip_str(&text).flat_map(str::chars);
     let is_hostile = |c: char| {
         c != '\t'

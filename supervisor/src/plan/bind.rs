@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use neo_harness_runstate::internal::{Role, SpawnId};
 use neo_harness_runstate::{Entry, Random, Token, TokenSource};
 
-use super::variables::Scope;
+use super::variables::{Scope, port_variable};
 use super::{Plan, Program, Service, Setting, build, probes, shell};
 use crate::anchor::protocol::Exec;
-use crate::config::{At, Command, ConfigError, Loose, Text};
+use crate::config::{At, Command, ConfigError, Loose, Text, values};
 use crate::probe::Probe;
 
 /// A child, ready to be spawned.
@@ -38,6 +38,19 @@ struct Subject<'a> {
 }
 
 impl Plan {
+    /// Fixes a port that comes from a one-shot. Call it when the service's turn has come.
+    pub fn settle_port(&mut self, index: usize) -> Result<Option<u16>, ConfigError> {
+        let service = &mut self.services[index];
+        if let Some(text) = service.late_port.take() {
+            let wanted = self.variables.expand_early(&text, &service.setting);
+            let port = wanted.and_then(|wanted| values::port(&wanted).map_err(ConfigError::new));
+            let port = port.map_err(|error| error.at(&text).within(self.source.as_ref()))?;
+            self.variables.export([(port_variable(&service.name), port.to_string())]);
+            service.port = Some(port);
+        }
+        Ok(service.port)
+    }
+
     /// `exports` is the file to which a one-shot may append variables.
     pub fn bind_service(
         &self,
@@ -77,7 +90,9 @@ impl Plan {
         let token = Random.next_token();
         for subject in self.services.iter().map(Service::subject).chain(self.test_subject()) {
             let mut scope = Scope::new(&self.variables, &subject.setting.env_files);
-            scope.guessed = subject.setting.follows_oneshot.then(Cell::default);
+            let is_port_unknown =
+                subject.service.is_some_and(|service| service.late_port.is_some());
+            scope.guessed = subject.setting.follows_oneshot.then(|| Cell::new(is_port_unknown));
             scope.set("NEO_HARNESS_ENV", "");
             self.bind_in(&mut scope, subject, token.clone())?;
         }

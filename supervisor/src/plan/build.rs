@@ -1,6 +1,7 @@
 //! Turning a request into a plan, and refusing all that can be refused before anything starts.
 
 use std::collections::{BTreeMap, HashMap};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use neo_harness_runstate::internal::{Claim, Role};
 use nix::sys::signal::Signal;
 
 use super::graph::Graph;
-use super::variables::{Scope, port_variable};
+use super::variables::port_variable;
 use super::{DEFAULT_GRACE, Plan, Program, Request, Service, Setting, Test, TestChoice, Variables};
 use crate::config::values::{self, duration, optional};
 use crate::config::{
@@ -146,7 +147,16 @@ impl Builder<'_> {
         let base = if name.span.is_some() { checkout.config_dir() } else { &checkout.cwd };
         let (cwd, env, env_file) = (&config.cwd, &config.env, &config.env_file);
         let setting = Setting { follows_oneshot, ..self.setting(base, base, cwd, env, env_file)? };
-        let (port, reservation) = self.port(name, config.port.as_ref(), &setting)?;
+        let late_port =
+            config.port.clone().filter(|port| follows_oneshot && port.as_str().contains("${"));
+        let (port, reservation) = match &config.port {
+            Some(text) => match self.variables.expand_early(text, &setting) {
+                Ok(wanted) => self.port(name, &text.with(wanted))?,
+                Err(_) if late_port.is_some() => (None, None),
+                Err(error) => return Err(error),
+            },
+            None => (None, None),
+        };
         let own_ready_timeout = optional(config.ready_timeout.as_ref(), duration)?;
         let ready_timeout = optional(loaded.config.ready_timeout.as_ref(), duration)?;
         let default_grace = if is_on(config.external) { EXTERNAL_GRACE } else { DEFAULT_GRACE };
@@ -155,6 +165,7 @@ impl Builder<'_> {
             role,
             after,
             port,
+            late_port: late_port.filter(|_| reservation.is_none()),
             reservation,
             external: is_on(config.external),
             reuse: is_on(config.reuse) && !self.is_strict(),
@@ -176,7 +187,7 @@ impl Builder<'_> {
             program: program(name, config, base)?,
             stop_command: config.stop_command.clone(),
             ready: config.probes().unwrap_or_else(|| {
-                (port.is_some() && role != Role::Oneshot)
+                (config.port.is_some() && role != Role::Oneshot)
                     .then(|| At::text("tcp"))
                     .into_iter()
                     .collect()
@@ -193,14 +204,8 @@ impl Builder<'_> {
     fn port(
         &mut self,
         name: &str,
-        text: Option<&Text>,
-        setting: &Setting,
-    ) -> Result<(Option<u16>, Option<std::os::fd::OwnedFd>), ConfigError> {
-        let Some(text) = text else { return Ok((None, None)) };
-        let mut scope = Scope::new(&self.variables, &setting.env_files);
-        // Values that need a port cannot be had yet, and cannot decide one.
-        scope.apply(&setting.env);
-        let wanted = scope.expand(text.as_str(), text)?;
+        wanted: &At<String>,
+    ) -> Result<(Option<u16>, Option<OwnedFd>), ConfigError> {
         if wanted.trim() == "auto" {
             let fixed = self.request.loaded.config.services.iter().flat_map(|all| all.values());
             let fixed = fixed.filter_map(|service| service.port.as_ref()).map(Text::as_str);
@@ -214,8 +219,8 @@ impl Builder<'_> {
             return Ok((Some(port), Some(reservation)));
         }
         let refuse =
-            |why: String| ConfigError::new(why).help("use \"auto\" for a free one").at(text);
-        let port = values::port(&wanted).map_err(refuse)?;
+            |why: String| ConfigError::new(why).help("use \"auto\" for a free one").at(wanted);
+        let port = values::port(wanted).map_err(refuse)?;
         match self.ports.insert(port, name.to_owned()) {
             Some(other) => Err(refuse(format!("{other} and {name} both have the port {port}"))),
             None => Ok((Some(port), None)),

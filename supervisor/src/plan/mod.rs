@@ -106,6 +106,8 @@ pub struct Service {
     pub ready_timeout: Option<Duration>,
     pub stop_signal: Signal,
     pub stop_timeout: Duration,
+    /// A port whose text a one-shot may yet change.
+    late_port: Option<Text>,
     program: Program,
     stop_command: Option<Command>,
     ready: Vec<Probe>,
@@ -144,3 +146,6 @@ struct Setting {
     /// A one-shot runs before it, and may yet provide a missing file or variable.
     follows_oneshot: bool,
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,8 +8,9 @@ use std::path::Path;
 use neo_harness_runstate::StateDir;
 use neo_harness_runstate::internal::RunId;
 
+use super::Setting;
 use super::expand::{ExpandError, expand};
-use crate::config::{At, ConfigError, EnvTable, suggest};
+use crate::config::{At, ConfigError, EnvTable, Text, suggest};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -44,6 +45,17 @@ impl Variables {
     /// Adds to the harness's layer.
     pub fn export(&mut self, variables: impl IntoIterator<Item = (String, String)>) {
         self.harness.extend(variables);
+    }
+
+    /// Expands a port's text. Values in `env` that need a port cannot be had yet, and are skipped.
+    pub(super) fn expand_early(
+        &self,
+        text: &Text,
+        setting: &Setting,
+    ) -> Result<String, ConfigError> {
+        let mut scope = Scope::new(self, &setting.env_files);
+        scope.apply(&setting.env);
+        scope.expand(text.as_str(), text)
     }
 
     /// Removes a variable that would point at something that this run did not start.

@@ -153,7 +153,15 @@ impl Terminal {
     pub fn conclude(&mut self, summary: &Summary) {
         self.console.hide_waiting(None);
         if self.verbosity.stream {
-            self.flush();
+            // Whoever cancels a run does not want to wait for its backlog.
+            let is_cancelled = summary.ending.outcome == Outcome::Cancelled;
+            self.console
+                .flush(LAST_PATIENCE, if is_cancelled { LAST_PATIENCE } else { Duration::MAX });
+            if self.console.drop_backlog() {
+                self.warn(
+                    "stderr fell behind, so the last of the services' output is only in their logs",
+                );
+            }
         }
         for tail in summary.other_tails() {
             self.console.say(Tone::Quiet, "log of", tail);
