@@ -59,10 +59,11 @@ impl Driver {
             }
         };
         let checks = || bound.probes.iter().map(|probe| &probe.check);
-        let probed = Serving {
+        let mut probed = Serving {
             endpoints: checks().filter_map(Check::endpoint).collect(),
             sockets: checks().filter_map(Check::socket).map(PathBuf::from).collect(),
         };
+        probed.endpoints.dedup();
         if plan.reuse {
             self.prober.prepare(service, &bound.probes, Purpose::Reuse);
             self.prober.begin(service);
