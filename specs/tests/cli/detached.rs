@@ -293,3 +293,38 @@ fn detached_run_writes_its_report_when_it_goes_down() {
     harness("down").exits(0);
     assert_outcome("passed", 0);
 }
+
+#[test]
+fn exec_whose_last_act_crashes_a_service_is_no_pass() {
+    world!();
+    detach(API);
+    harness("exec -- curl -fs localhost:3000/crash").exits(125).says("api");
+}
+
+#[test]
+fn racing_downs_stop_the_stack_once_and_each_waits_for_its_end() {
+    world!();
+    detach("--start 'exec fixture api hold await=go' --ready text:up --grace 10m");
+    let first = harness("down");
+    noted("api SIGINT");
+    let mut second = harness("down");
+    let_pass(300);
+    assert!(second.is_running());
+    cue("go");
+    first.exits(0);
+    second.status();
+    assert_order(&["api SIGINT", "api exits"]);
+    assert_interrupted_once("api");
+}
+
+#[test]
+fn down_names_a_suspended_launcher_instead_of_waiting_for_ever() {
+    world!();
+    detach(API);
+    let launcher = anchor_of(up("api")).parent;
+    send(launcher, SIGSTOP);
+    harness("down").exits(125).says(launcher);
+    send(launcher, SIGCONT);
+    wait_until_all_gone();
+    assert_nothing_left();
+}

@@ -231,3 +231,23 @@ fn strict_fails_a_passing_test_that_leaked() {
     harness(format!("run --test '{leaky}'")).exits(125).says("fixture leak");
     assert_nothing_left();
 }
+
+#[test]
+fn bystander_that_shares_the_port_on_the_other_loopback_address_is_no_pass() {
+    world!();
+    let run = harness(format!("run {API} -- fixture test up await=squatter exit=0"));
+    up("test");
+    let holder = bystander("squatter", "listen=[::1]:3000");
+    run.exits(125).says(holder);
+}
+
+#[test]
+fn service_that_the_test_kills_as_its_last_act_is_no_pass() {
+    world!();
+    let service = "--start 'echo $$ > pid; exec fixture api' --name api --ready text:up";
+    for _ in 0..10 {
+        harness(format!("run {service} --test 'read pid < pid; kill -9 $pid'"))
+            .exits(125)
+            .says("SIGKILL");
+    }
+}

@@ -155,7 +155,7 @@ fn recycled_pgid_running_the_same_program_is_not_signalled() {
 }
 
 #[test]
-fn id_recycled_between_the_proof_and_the_kill_is_not_signalled() {
+fn id_recycled_during_the_grace_period_is_not_signalled() {
     world!();
     let stale = marked("stale", "stubborn");
     plant(record_for(stale));
@@ -168,6 +168,22 @@ fn id_recycled_between_the_proof_and_the_kill_is_not_signalled() {
     assert_eq!(bystander("heir", ""), stale);
     let_pass(1000);
     sweeper.signal(SIGCONT);
+    sweeper.exits(0);
+    assert_untouched("heir");
+}
+
+#[test]
+fn id_recycled_while_a_signal_is_on_its_way_is_not_signalled() {
+    world!();
+    let stale = marked("stale", "");
+    plant(record_for(stale));
+    // The process ends at its SIGINT, while the SIGCONT that follows waits at the kernel's door.
+    let calls = "kill,pidfd_send_signal";
+    let slow = format!("strace -o /dev/null -e trace={calls} -e inject={calls}:delay_enter=300ms");
+    let sweeper = shell(format!("exec {slow} neo-harness sweep"));
+    noted("stale exits");
+    recycle(stale);
+    assert_eq!(bystander("heir", ""), stale);
     sweeper.exits(0);
     assert_untouched("heir");
 }

@@ -167,3 +167,13 @@ fn failure_names_a_log_that_is_still_there() {
     let log = run.stderr.split_whitespace().find(|word| word.starts_with(STATE));
     assert_eq!(read(log.unwrap()).lines().count(), 100);
 }
+
+#[test]
+fn kept_logs_stay_within_256_mib_in_all() {
+    world!();
+    for _ in 0..3 {
+        harness("run --start 'fixture api spew=100000000 exit=0' --oneshot -- false").exits(1);
+    }
+    let usage = shell(format!("du -sm {STATE} | cut -f1")).exits(0).json();
+    assert!((95..=256).contains(&usage.as_i64().unwrap()), "{usage} MiB");
+}

@@ -7,6 +7,14 @@ use neo_harness_specs::*;
 
 use crate::common::*;
 
+/// A service that is still forking detached sleepers when its grace period ends.
+fn fork_storm() -> String {
+    let forker = |name| format!("setsid -f fixture {name} up await-stop=api storm=600 stubborn;");
+    let forkers = ["a", "b", "c"].map(forker).concat();
+    let api = "exec fixture api await=a await=b await=c listen stubborn";
+    format!("--grace 60ms --start '{forkers} {api}' --port 3000")
+}
+
 #[test]
 fn teardown_ends_the_moment_the_tree_is_empty() {
     world!();
@@ -57,11 +65,15 @@ fn detached_child_is_asked_even_while_its_parent_waits_for_it() {
 #[test]
 fn sleepers_forked_all_through_teardown_are_all_killed() {
     world!();
-    let forker = |name| format!("setsid -f fixture {name} up await-stop=api storm=600 stubborn;");
-    let forkers = ["a", "b", "c"].map(forker).concat();
-    let api = "exec fixture api await=a await=b await=c listen stubborn";
-    passes(&format!("--grace 60ms --start '{forkers} {api}' --port 3000"));
+    passes(&fork_storm());
     assert_nothing_left();
+}
+
+#[test]
+fn anchor_ends_a_fork_storm_with_no_launcher_behind_it() {
+    world!();
+    run_in_progress(&fork_storm()).end_with(SIGKILL);
+    wait_until_all_gone();
 }
 
 #[test]
@@ -237,4 +249,21 @@ fn spare_does_not_cover_a_service_itself() {
     api_config("spare = ['fixture api']", "");
     passes("");
     assert_interrupted_once("api");
+}
+
+#[test]
+fn clean_up_that_a_handler_starts_is_left_to_finish() {
+    world!();
+    script("server", "trap 'fixture cleanup sleep=300 exit=0' INT\nfixture api listen");
+    passes("--grace 10m --entry server --port 3000");
+    assert_eq!(notes_of("cleanup"), ["started", "exits"]);
+}
+
+#[test]
+fn grace_period_is_5_s_unless_the_service_is_external() {
+    world!();
+    let _run = run_in_progress(&format!("{API} --start 'sleep 600' --name compose --external"));
+    let records = Value::from(records());
+    assert_eq!(named(&records, "api")["graceMs"], 5000);
+    assert_eq!(named(&records, "compose")["graceMs"], 30_000);
 }

@@ -148,3 +148,13 @@ fn no_color_turns_colour_off() {
     assert!(is_coloured(""));
     assert!(!is_coloured("NO_COLOR=1"));
 }
+
+#[test]
+fn background_job_at_a_terminal_runs_to_its_end() {
+    world!();
+    let mut terminal =
+        Terminal::running(&format!("neo-harness run {API} --test 'exit 7' & wait $!"));
+    terminal.shows(PROMPT);
+    assert_eq!(terminal.last_status(), 7);
+    assert_only_left(&[terminal.shell]);
+}

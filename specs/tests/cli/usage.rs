@@ -123,3 +123,10 @@ fn closed_stdout_is_no_panic() {
         shell(format!("{closed} | (exec <&-; fixture gone up exit=0)")).exits(0).omits("panicked");
     }
 }
+
+#[test]
+fn entry_that_a_one_shot_links_to_the_outside_is_refused() {
+    world!();
+    script("/tmp/elsewhere/server", "fixture api");
+    refused("--start 'ln -s /tmp/elsewhere dist' --oneshot --entry dist/server").says("outside");
+}
