@@ -55,8 +55,20 @@ impl Listeners {
         find_holder(&self.at(endpoint)?).map(Process::describe)
     }
 
+    /// The common case, which needs no walk through the tree.
+    fn is_held_by_program(&mut self, service: &ServiceView, endpoint: Endpoint) -> bool {
+        let program = service.pid.filter(|_| service.role == Role::Server);
+        match (program, self.at(endpoint).as_deref()) {
+            (Some(program), Some(&[inode])) => sys::holds_among_first(program, inode),
+            _ => false,
+        }
+    }
+
     /// Every listener there must be the service's: a client may reach any of them.
     pub fn holder(&mut self, service: &ServiceView, endpoint: Endpoint) -> Holder {
+        if self.is_held_by_program(service, endpoint) {
+            return Holder::Service;
+        }
         let mut verdict = Holder::Unknown;
         // A socket can close, or pass to a new child, between the list and the search.
         for _ in 0..3 {
@@ -65,9 +77,7 @@ impl Listeners {
                 return Holder::Nobody;
             }
             let mut is_all_readable = true;
-            let tree = std::iter::once_with(|| tree_of(service)).flatten();
-            let program = service.pid.filter(|_| service.role == Role::Server);
-            for pid in program.into_iter().chain(tree) {
+            for pid in tree_of(service) {
                 match sys::sockets_of(pid) {
                     Ok(held) => inodes.retain(|inode| !held.contains(inode)),
                     Err(_) => is_all_readable &= !is_there(pid),
@@ -166,17 +176,32 @@ pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: &str) -> 
 /// Examines every service, once none of them may be in the middle of dying.
 pub fn audit(services: &[ServiceView], when: &str) -> Vec<Failure> {
     let began = Instant::now();
-    let mut unsettled: Vec<_> =
-        services.iter().filter(|s| s.state == ServiceState::Ready).collect();
+    let mut listeners = Listeners::default();
+    let doubtful: Vec<_> =
+        services.iter().filter(|service| !is_plainly_well(service, &mut listeners)).collect();
+    let mut unsettled = doubtful.clone();
     loop {
-        unsettled.retain(|service| may_be_dying(service, began.elapsed()));
+        unsettled.retain(|service| {
+            service.state == ServiceState::Ready && may_be_dying(service, began.elapsed())
+        });
         if unsettled.is_empty() {
             break;
         }
         std::thread::sleep(Duration::from_micros(200));
     }
     let mut listeners = Listeners::default();
-    services.iter().filter_map(|service| examine(service, &mut listeners, when)).collect()
+    doubtful.into_iter().filter_map(|service| examine(service, &mut listeners, when)).collect()
+}
+
+/// The program itself is asleep, and holds all the service's listeners.
+fn is_plainly_well(service: &ServiceView, listeners: &mut Listeners) -> bool {
+    let is_asleep =
+        |status: Status| status.activity == Activity::Asleep && Some(status.parent) == service.pgid;
+    service.state == ServiceState::Ready
+        && service.sockets.is_empty()
+        && !service.serves.is_empty()
+        && service.pid.and_then(Status::of).is_some_and(is_asleep)
+        && service.serves.iter().all(|&endpoint| listeners.is_held_by_program(service, endpoint))
 }
 
 /// A fatal signal makes its target runnable at once, and a child's death wakes its parent. So

@@ -8,7 +8,7 @@ use super::{Pin, Status};
 /// Fails unless `/proc` describes this PID namespace and processes can be pinned.
 pub fn check_support() -> io::Result<()> {
     let pid = std::process::id();
-    let status = fs::read("/proc/self/status").unwrap_or_default();
+    let status = super::process::read_proc("/proc/self/status").unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
     // NSpid has one id for each namespace from that of /proc down to ours.

@@ -108,7 +108,7 @@ fn mask_of(signal: Signal) -> u64 {
 }
 
 /// `fs::read` would ask for a size that `/proc` does not know, and then read in tiny steps.
-fn read_proc(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+pub(super) fn read_proc(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(2048);
     File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -37,6 +37,7 @@ pub struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Start the services, run the test, and stop everything; with no test, hold until signalled
     #[command(after_help = RUN_NOTES)]

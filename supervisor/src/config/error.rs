@@ -49,7 +49,7 @@ impl ConfigError {
         Self { source: self.source.or_else(|| source.cloned().map(Box::new)), ..self }
     }
 
-    pub(super) fn from_toml(error: &toml::de::Error) -> Self {
+    pub(super) fn from_toml(error: &toml::de::Error, text: &str) -> Self {
         // serde reports a misspelling only as text: unknown field `a`, expected one of `b`, `c`
         let message = error.message();
         let mut quoted = message.split('`').skip(1).step_by(2);
@@ -60,7 +60,10 @@ impl ConfigError {
             (Some(what), Some(wrong)) => {
                 Self::new(format!("unknown {what} `{wrong}`")).choices(wrong, quoted)
             }
-            _ => Self::new(message).help("`neo-harness schema` describes every key"),
+            _ => Self::new(message).help(match invisible_culprit(text, error.span()) {
+                Some(culprit) => format!("retype the {culprit} in this line"),
+                None => "`neo-harness schema` describes every key".to_owned(),
+            }),
         };
         found.span(error.span())
     }
@@ -82,6 +85,18 @@ impl fmt::Display for ConfigError {
 }
 
 impl std::error::Error for ConfigError {}
+
+/// What a web page or a word processor leaves in a line, and the eye does not see.
+fn invisible_culprit(text: &str, span: Option<Range<usize>>) -> Option<&'static str> {
+    let line = text.split('\n').nth(text.get(..span?.start)?.matches('\n').count())?;
+    line.chars().find_map(|character| match character {
+        '\u{a0}' | '\u{202f}' => Some("no-break space"),
+        '\u{200b}' | '\u{feff}' => Some("zero-width space"),
+        '\u{2018}'..='\u{201f}' => Some("curly quotes"),
+        '\r' => Some("lone carriage return as a line feed"),
+        _ => None,
+    })
+}
 
 /// The part of a span that is on its first line, so that a whole table is not quoted.
 fn first_line(text: &str, span: &Range<usize>) -> Range<usize> {

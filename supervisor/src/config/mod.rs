@@ -31,7 +31,7 @@ impl Source {
     /// Drops a BOM and CRLF line ends, which would otherwise end up in commands and values.
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let failed = |cause| ConfigError::new(format!("cannot read {}: {cause}", path.display()));
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(4096);
         File::open(path)
             .and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes))
             .map_err(|cause| failed(cause.to_string()))?;
@@ -55,7 +55,7 @@ impl Source {
     /// Reads the text as a smoke.toml.
     pub fn parse(&self) -> Result<Config, ConfigError> {
         toml::from_str(&self.text)
-            .map_err(|error| ConfigError::from_toml(&error).within(Some(self)))
+            .map_err(|error| ConfigError::from_toml(&error, &self.text).within(Some(self)))
     }
 }
 

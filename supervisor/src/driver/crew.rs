@@ -60,6 +60,7 @@ struct Member {
     policy: Policy,
     duty: Duty,
     done: Option<Outcome>,
+    owes_output: bool,
 }
 
 pub struct Crew {
@@ -115,8 +116,11 @@ impl Crew {
         let pid = anchor.pid();
         let record = Pgid::new(pid.into()).map_err(io::Error::other).and_then(|pgid| {
             let record = Record::new(pgid, entry, token).with_details(details);
-            let interests = Interest::READABLE | Interest::WRITABLE;
-            registry.register(&mut SourceFd(&ours.as_raw_fd()), Token(pid as usize), interests)?;
+            registry.register(
+                &mut SourceFd(&ours.as_raw_fd()),
+                Token(pid as usize),
+                Interest::READABLE,
+            )?;
             run.write_record(spawn, &record).map_err(io::Error::other)?;
             Ok(record)
         });
@@ -130,10 +134,28 @@ impl Crew {
         };
         let mut channel = Channel::new(ours);
         channel.send(&Order::Start(Box::new(job)));
+        // Room to write is worth a wake-up only behind a job that did not fit.
+        if !channel.flush() {
+            let (source, both) =
+                (channel.as_fd().as_raw_fd(), Interest::READABLE | Interest::WRITABLE);
+            let _ = registry.reregister(&mut SourceFd(&source), Token(pid as usize), both);
+        }
         let duty = Duty::Anchored { overruns: None };
         self.by_task.insert(task, pid);
-        self.members
-            .insert(pid, Member { task, spawn, anchor, record, channel, policy, duty, done: None });
+        self.members.insert(
+            pid,
+            Member {
+                task,
+                spawn,
+                anchor,
+                record,
+                channel,
+                policy,
+                duty,
+                done: None,
+                owes_output: false,
+            },
+        );
         Ok(())
     }
 
@@ -201,6 +223,7 @@ impl Crew {
         let Some(member) = self.members.get_mut(&pid) else { return };
         member.channel.flush();
         for message in member.channel.receive() {
+            member.owes_output &= !matches!(message, Message::Output);
             match message {
                 Message::Done(outcome) => {
                     member.done = Some(outcome);
@@ -291,6 +314,9 @@ impl Member {
     }
 
     fn order(&mut self, order: &Order) {
+        if matches!(order, Order::ReportOutput) && std::mem::replace(&mut self.owes_output, true) {
+            return;
+        }
         self.channel.send(order);
         let allowed = match order {
             Order::Start(_) | Order::ReportOutput => return,

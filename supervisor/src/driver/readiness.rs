@@ -95,6 +95,8 @@ impl Driver {
         let endpoints = probed.endpoints.iter().copied().chain(self.unprobed_port(service, probed));
         let taken_port = endpoints
             .filter(|endpoint| !is_reserved(endpoint))
+            // Binding is cheaper than connecting, but blind to Docker's address translation.
+            .filter(|endpoint| plan.external || !sys::can_bind(endpoint.port).unwrap_or(false))
             .find(|&endpoint| ports::connect(endpoint).is_ok())
             .map(|endpoint| {
                 (describe_endpoint(endpoint), Listeners::default().process_at(endpoint))

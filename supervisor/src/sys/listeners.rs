@@ -129,6 +129,12 @@ pub fn sockets_of(pid: i32) -> io::Result<Vec<u64>> {
     Ok(inodes)
 }
 
+/// A guess that saves listing the descriptors: a simple server's listener is among its first.
+pub fn holds_among_first(pid: i32, inode: u64) -> bool {
+    let targets = (3..8).map_while(|fd| std::fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok());
+    targets.filter_map(|target| socket_inode(target.to_str()?)).any(|held| held == inode)
+}
+
 fn socket_inode(target: &str) -> Option<u64> {
     target.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }

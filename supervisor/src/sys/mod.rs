@@ -8,7 +8,7 @@ mod sockets;
 mod startup;
 
 pub use files::{discard_start, grow_pipe, open_output_terminal, release_standard_streams};
-pub use listeners::{Listener, listeners, sockets_of};
+pub use listeners::{Listener, holds_among_first, listeners, sockets_of};
 pub use process::{
     ChildNews, SignalQueue, adopt_orphans, close_inherited, die_by, exit_now, fork, has_children,
     is_ignored, next_child_news, own_executable, reap_orphan, restore_default, sent_by_terminal,
