@@ -103,17 +103,8 @@ pub fn play() -> Result<ExitCode> {
         }
     };
     // The note comes first, so that the job knows the server by the time that it is ready.
-    tell(
-        part,
-        if serves {
-            Event::Serving
-        } else {
-            Event::Lingering
-        },
-    )?;
-    let _listener = (serves && part.service.is_some())
-        .then(listen)
-        .transpose()?;
+    tell(part, if serves { Event::Serving } else { Event::Lingering })?;
+    let _listener = (serves && part.service.is_some()).then(listen).transpose()?;
     obey(part)
 }
 
@@ -125,10 +116,7 @@ pub fn idle() -> ! {
 }
 
 fn listen() -> Result<TcpListener> {
-    Ok(TcpListener::bind((
-        Ipv4Addr::LOCALHOST,
-        env::var("PORT")?.parse()?,
-    ))?)
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, env::var("PORT")?.parse()?))?)
 }
 
 /// Whether this spawn's record was written before the program began.
@@ -188,13 +176,8 @@ fn fork_twice() -> Result<bool> {
 
 /// Blanks the entry and the marker. The mode and the part stay, for the oracle to read.
 fn retitle(part: Part) -> Result<()> {
-    let kept = env::args()
-        .take(2)
-        .map(|argument| argument.len() + 1)
-        .sum::<usize>();
-    let total = env::args()
-        .map(|argument| argument.len() + 1)
-        .sum::<usize>();
+    let kept = env::args().take(2).map(|argument| argument.len() + 1).sum::<usize>();
+    let total = env::args().map(|argument| argument.len() + 1).sum::<usize>();
     let blanks = vec![0; total - kept - (part.argument().len() + 1)];
     let start = procfs::process::Process::myself()?.stat()?.arg_start;
     let start = start.context("the kernel does not say where argv is")?;

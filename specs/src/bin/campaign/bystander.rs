@@ -21,39 +21,21 @@ pub const VARIABLE: &str = "CAMPAIGN_BYSTANDER";
 type Disguise = fn(&str, &str) -> Vec<String>;
 
 const DISGUISES: [(&str, Disguise); 13] = [
-    ("another token", |entry, token| {
-        marker(entry, &other_token(token))
-    }),
+    ("another token", |entry, token| marker(entry, &other_token(token))),
     ("another checkout's entry", |entry, token| {
         marker(&entry.replace("checkout-", "checkout-1"), token)
     }),
     ("the relative entry", |entry, token| {
         marker(entry.rsplit('/').next().unwrap_or_default(), token)
     }),
-    ("a prefix of the token", |entry, token| {
-        marker(entry, &token[..token.len() - 1])
-    }),
-    ("more after the token", |entry, token| {
-        marker(entry, &format!("{token}0"))
-    }),
-    ("a prefix of the entry", |entry, token| {
-        marker(&entry[..entry.len() - 1], token)
-    }),
-    ("more after the entry", |entry, token| {
-        marker(&format!("{entry}.bak"), token)
-    }),
-    ("more before the entry", |entry, token| {
-        marker(&format!("/mnt{entry}"), token)
-    }),
-    ("more before the flag", |entry, token| {
-        vec![entry.into(), format!("-{OWNER_FLAG}{token}")]
-    }),
-    ("both in one argument", |entry, token| {
-        vec![marker(entry, token).join(" ")]
-    }),
-    ("both in reverse order", |entry, token| {
-        marker(entry, token).into_iter().rev().collect()
-    }),
+    ("a prefix of the token", |entry, token| marker(entry, &token[..token.len() - 1])),
+    ("more after the token", |entry, token| marker(entry, &format!("{token}0"))),
+    ("a prefix of the entry", |entry, token| marker(&entry[..entry.len() - 1], token)),
+    ("more after the entry", |entry, token| marker(&format!("{entry}.bak"), token)),
+    ("more before the entry", |entry, token| marker(&format!("/mnt{entry}"), token)),
+    ("more before the flag", |entry, token| vec![entry.into(), format!("-{OWNER_FLAG}{token}")]),
+    ("both in one argument", |entry, token| vec![marker(entry, token).join(" ")]),
+    ("both in reverse order", |entry, token| marker(entry, token).into_iter().rev().collect()),
     ("an empty argument between", |entry, token| {
         vec![entry.into(), String::new(), format!("{OWNER_FLAG}{token}")]
     }),
@@ -87,11 +69,7 @@ impl Trial<'_> {
         }
         let bystanders = self.stage.census(Tag::BYSTANDER)?;
         let bystander = bystanders.iter().find(|process| process.session == id);
-        self.bystanders.push(
-            bystander
-                .context("wrong kill: a new bystander is dead")?
-                .pid,
-        );
+        self.bystanders.push(bystander.context("wrong kill: a new bystander is dead")?.pid);
         self.covered.insert(format!("bystander: {name}"));
         Ok(true)
     }
@@ -100,26 +78,20 @@ impl Trial<'_> {
     pub fn place_decoy(&mut self, id: Pid, entry: &str, token: &str) -> Result<bool> {
         let placed = self.force(self.idler(marker(entry, token)), Tag::DECOY, id)?;
         if placed {
-            self.covered
-                .insert("control: the exact identity on a recycled id".into());
+            self.covered.insert("control: the exact identity on a recycled id".into());
         }
         Ok(placed)
     }
 
     fn idler(&self, arguments: Vec<String>) -> Command {
-        let mut command = self
-            .stage
-            .command(&self.stage.programs.campaign, &self.stage.directory);
+        let mut command = self.stage.command(&self.stage.programs.campaign, &self.stage.directory);
         command.env(VARIABLE, "1").args(arguments);
         command
     }
 
     fn force(&mut self, command: Command, tag: Tag, id: Pid) -> Result<bool> {
         let leaderless = self.rng.random_bool(0.25);
-        let Some(bearer) = self
-            .stage
-            .start_as(command, tag, ForcedId { id, leaderless })?
-        else {
+        let Some(bearer) = self.stage.start_as(command, tag, ForcedId { id, leaderless })? else {
             return Ok(false);
         };
         while leaderless && self.stage.exit(bearer).is_none() {

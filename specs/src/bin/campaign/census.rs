@@ -9,7 +9,7 @@ use procfs::FromRead;
 use procfs::process::{Stat, Status};
 
 use crate::actor::Part;
-use crate::sys;
+use crate::{job, sys};
 
 /// What precedes the token in a marker.
 pub const OWNER_FLAG: &str = "--neo-harness-owner=";
@@ -49,7 +49,7 @@ pub enum Role {
     Launcher,
     Anchor,
     Actor(Part),
-    /// It has no argv: it is in the middle of an exec, or of its exit.
+    /// It is exiting, or its exec is not done: it has no argv, or still the job's.
     InTransit,
 }
 
@@ -57,6 +57,7 @@ impl Role {
     pub fn of(argv: &[String]) -> Self {
         match argv.first() {
             None => Self::InTransit,
+            Some(_) if argv.get(1).is_some_and(|mode| mode == job::MODE) => Self::InTransit,
             Some(name) if name == ANCHOR => Self::Anchor,
             Some(_) => Part::of(argv).map_or(Self::Launcher, Self::Actor),
         }
@@ -117,21 +118,13 @@ pub fn status(pid: Pid) -> Option<Status> {
 
 pub fn argv(pid: Pid) -> Vec<String> {
     let raw = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&raw)
-        .split_terminator('\0')
-        .map(str::to_owned)
-        .collect()
+    String::from_utf8_lossy(&raw).split_terminator('\0').map(str::to_owned).collect()
 }
 
 /// The entries of a `/proc` directory that are process or thread ids.
 pub fn ids_in(directory: &str) -> Result<Vec<Pid>> {
-    let names = fs::read_dir(directory)?
-        .flatten()
-        .map(|entry| entry.file_name());
-    Ok(names
-        .filter_map(|name| name.to_str()?.parse().ok())
-        .map(Pid::from_raw)
-        .collect())
+    let names = fs::read_dir(directory)?.flatten().map(|entry| entry.file_name());
+    Ok(names.filter_map(|name| name.to_str()?.parse().ok()).map(Pid::from_raw).collect())
 }
 
 /// The living processes with this tag.

@@ -54,12 +54,7 @@ struct Tally<'a> {
 
 impl Tally<'_> {
     fn next_seed(&mut self) -> Option<u64> {
-        let Options {
-            trials,
-            seconds,
-            fail_fast,
-            ..
-        } = *self.options;
+        let Options { trials, seconds, fail_fast, .. } = *self.options;
         let trials = trials.or(seconds.is_none().then_some(DEFAULT_TRIALS));
         if trials.is_some_and(|trials| self.dealt >= trials)
             || seconds.is_some_and(|seconds| self.began.elapsed() >= Duration::from_secs(seconds))
@@ -81,10 +76,7 @@ impl Tally<'_> {
         };
         self.failed += 1;
         let (seed, product, campaign) = (outcome.seed, &programs.product, &programs.campaign);
-        println!(
-            "FAILED seed {seed}: {}",
-            failure.trim_end().replace('\n', "\n    ")
-        );
+        println!("FAILED seed {seed}: {}", failure.trim_end().replace('\n', "\n    "));
         println!("    replay: NEO_HARNESS_BIN={product:?} {campaign:?} --seed {seed} --trials 1\n");
     }
 }
@@ -95,13 +87,8 @@ pub fn conduct(options: &Options) -> Result<ExitCode> {
     let scratch_path = scratch.path().canonicalize()?;
     let first_seed = options.seed.unwrap_or_else(|| rand::random::<u32>().into());
     let cores = thread::available_parallelism()?.get();
-    let jobs = options
-        .jobs
-        .map_or(JOBS_PER_CORE * cores, NonZeroUsize::get);
-    println!(
-        "seeds from {first_seed}, {jobs} jobs, against {}",
-        programs.product.display()
-    );
+    let jobs = options.jobs.map_or(JOBS_PER_CORE * cores, NonZeroUsize::get);
+    println!("seeds from {first_seed}, {jobs} jobs, against {}", programs.product.display());
 
     let tally = Mutex::new(Tally {
         options,
@@ -123,9 +110,7 @@ pub fn conduct(options: &Options) -> Result<ExitCode> {
     };
     thread::scope(|scope| {
         let workers: Vec<_> = (0..jobs).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().expect("a worker does not panic"))
+        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
     })?;
 
     let tally = locked();
@@ -147,18 +132,11 @@ fn find_programs() -> Result<Programs> {
     let [beside_product, beside_campaign] =
         [&product, &campaign].map(|path| path.with_file_name("library-host"));
     let library_host = built(&beside_product).or_else(|_| built(&beside_campaign))?;
-    Ok(Programs {
-        product,
-        library_host,
-        campaign,
-    })
+    Ok(Programs { product, library_host, campaign })
 }
 
 fn built(program: &Path) -> Result<PathBuf> {
-    program.canonicalize().with_context(|| {
-        format!(
-            "cannot find {}; build the workspace first",
-            program.display()
-        )
-    })
+    program
+        .canonicalize()
+        .with_context(|| format!("cannot find {}; build the workspace first", program.display()))
 }

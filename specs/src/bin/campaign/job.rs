@@ -48,20 +48,13 @@ impl Job {
             unshare.args(["--user", "--map-root-user"]);
         }
         unshare.args(["--pid", "--net", "--fork", "--mount-proc", "--kill-child"]);
-        unshare
-            .arg(&programs.campaign)
-            .arg(MODE)
-            .arg(fs::read_link(PID_NAMESPACE)?);
+        unshare.arg(&programs.campaign).arg(MODE).arg(fs::read_link(PID_NAMESPACE)?);
         unshare.args([scratch, &programs.product, &programs.library_host]);
         let spawned = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut process = spawned.context("cannot run unshare, which util-linux provides")?;
         let seeds = process.stdin.take().context("no pipe to the job")?;
         let outcomes = BufReader::new(process.stdout.take().context("no pipe from the job")?);
-        Ok(Self {
-            process,
-            seeds,
-            outcomes,
-        })
+        Ok(Self { process, seeds, outcomes })
     }
 
     pub fn play(&mut self, seed: u64) -> Result<Outcome> {
@@ -97,21 +90,11 @@ pub fn serve() -> Result<ExitCode> {
         "a job kills every process that it can see, so it plays only as PID 1 of a new, empty PID namespace"
     );
     sys::raise_loopback().context("cannot bring up the loopback interface")?;
-    mount(
-        Some("tmpfs"),
-        &scratch,
-        Some("tmpfs"),
-        MsFlags::empty(),
-        Some("mode=700"),
-    )?;
+    mount(Some("tmpfs"), &scratch, Some("tmpfs"), MsFlags::empty(), Some("mode=700"))?;
     // Older kernels allow no pid this high, which only makes one check a little less sharp.
     let _ = fs::write("/proc/sys/kernel/ns_last_pid", FIRST_PID);
 
-    let programs = Programs {
-        product,
-        library_host,
-        campaign: env::current_exe()?,
-    };
+    let programs = Programs { product, library_host, campaign: env::current_exe()? };
     for seed in io::stdin().lines() {
         let outcome = play(&programs, &scratch.join("trial"), seed?.parse()?)?;
         println!("{}", serde_json::to_string(&outcome)?);
@@ -125,15 +108,8 @@ fn play(programs: &Programs, directory: &Path, seed: u64) -> Result<Outcome> {
     let mut trial = Trial::new(&plan, rng, Stage::new(programs, directory)?);
     let failure = match trial.play() {
         Ok(()) => None,
-        Err(error) => Some(format!(
-            "{error:#}\nscenario: {plan:?}\n{}",
-            trial.stage.evidence()?
-        )),
+        Err(error) => Some(format!("{error:#}\nscenario: {plan:?}\n{}", trial.stage.evidence()?)),
     };
     trial.stage.clear()?;
-    Ok(Outcome {
-        seed,
-        covered: trial.covered,
-        failure,
-    })
+    Ok(Outcome { seed, covered: trial.covered, failure })
 }

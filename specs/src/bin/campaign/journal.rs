@@ -48,10 +48,7 @@ pub fn tell(part: Part, event: Event) -> Result<()> {
     let path = env::var_os(VARIABLE).context("an actor needs a journal")?;
     let pid = Pid::this().as_raw();
     let line = serde_json::to_string(&Note { part, pid, event })? + "\n";
-    Ok(OpenOptions::new()
-        .write(true)
-        .open(path)?
-        .write_all(line.as_bytes())?)
+    Ok(OpenOptions::new().write(true).open(path)?.write_all(line.as_bytes())?)
 }
 
 /// The job's end of the FIFO, and all that came through it.
@@ -65,14 +62,8 @@ impl Journal {
         unistd::mkfifo(path, Mode::S_IRWXU)?;
         // Open for writing too, so that the FIFO never reads as closed between two actors.
         let mut options = OpenOptions::new();
-        options
-            .read(true)
-            .write(true)
-            .custom_flags(libc::O_NONBLOCK);
-        Ok(Self {
-            fifo: options.open(path)?,
-            notes: Vec::new(),
-        })
+        options.read(true).write(true).custom_flags(libc::O_NONBLOCK);
+        Ok(Self { fifo: options.open(path)?, notes: Vec::new() })
     }
 
     /// Takes in every note written so far.

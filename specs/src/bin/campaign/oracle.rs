@@ -28,10 +28,8 @@ impl Trial<'_> {
             "wrong status: run {index} ended early with {:?}",
             run.verdict
         );
-        for note in run
-            .notes
-            .iter()
-            .filter(|note| matches!(note.event, Event::Serving | Event::Lingering))
+        for note in
+            run.notes.iter().filter(|note| matches!(note.event, Event::Serving | Event::Lingering))
         {
             let running = Process::living(note.pid()).is_some_and(|process| !process.stopped);
             ensure!(running, "wrong kill: a live run lost {note:?}");
@@ -78,18 +76,13 @@ impl Trial<'_> {
             verdict == Some(expected),
             "wrong status: run {index} ended with {verdict:?}, not {expected:?}"
         );
-        let expected = if expected == HARNESS_FAILURE {
-            expected
-        } else {
-            Exit::Code(0)
-        };
+        let expected = if expected == HARNESS_FAILURE { expected } else { Exit::Code(0) };
         ensure!(
             run.down.is_none_or(|down| down == expected),
             "wrong status: `down` of run {index} ended with {:?}, not {expected:?}",
             run.down
         );
-        self.covered
-            .insert(format!("ending with no fault: {ending:?}"));
+        self.covered.insert(format!("ending with no fault: {ending:?}"));
         Ok(())
     }
 
@@ -112,10 +105,7 @@ impl Trial<'_> {
     /// No leak: after the sweeps, whatever is left of the victim falls under a known limit.
     pub fn judge_leaks(&mut self, before_sweeps: &[Process]) -> Result<()> {
         let decoys = self.stage.census(Tag::DECOY)?;
-        ensure!(
-            decoys.is_empty(),
-            "leak: an exact identity outlived the sweeps: {decoys:?}"
-        );
+        ensure!(decoys.is_empty(), "leak: an exact identity outlived the sweeps: {decoys:?}");
         let left = self.standing_victims()?;
         self.observe(std::time::Duration::ZERO)?;
         for process in &left {
@@ -133,9 +123,7 @@ impl Trial<'_> {
         let sigkill = 1 << (libc::SIGKILL - 1);
         let mut processes = self.stage.census(VICTIM_TAG)?;
         processes.retain(|process| {
-            process
-                .pending_signals()
-                .is_some_and(|pending| pending & sigkill == 0)
+            process.pending_signals().is_some_and(|pending| pending & sigkill == 0)
         });
         Ok(processes)
     }
@@ -160,30 +148,18 @@ impl Trial<'_> {
         let swept_whole = !self.harm.sweeper_lost;
         let keeps_its_children =
             part.deaf && !matches!(part.shape, Shape::DoubleFork | Shape::Daemon);
-        let mut leaders = before_sweeps
-            .iter()
-            .filter(|process| process.pid == process.group);
+        let mut leaders = before_sweeps.iter().filter(|process| process.pid == process.group);
         if swept_whole && keeps_its_children && leaders.any(provable) {
             bail!("it descends from a marked process in its anchor's session");
         }
         if survivor.session != anchor {
             return Ok("launcher and anchor lost; a survivor outside the session");
         }
-        ensure!(
-            !provable(survivor),
-            "it is marked, and in its anchor's session"
-        );
-        if !swept_whole
-            || before_sweeps
-                .iter()
-                .all(|process| process.pid != survivor.pid)
-        {
+        ensure!(!provable(survivor), "it is marked, and in its anchor's session");
+        if !swept_whole || before_sweeps.iter().all(|process| process.pid != survivor.pid) {
             return Ok("launcher and anchor lost; no whole sweep met the survivor");
         }
-        ensure!(
-            self.was_named(survivor.pid)?,
-            "it is in its anchor's session, and was not named"
-        );
+        ensure!(self.was_named(survivor.pid)?, "it is in its anchor's session, and was not named");
         Ok("launcher and anchor lost; an unmarked survivor was named")
     }
 
@@ -206,10 +182,7 @@ impl Trial<'_> {
         let pid = pid.to_string();
         for child in self.stage.children() {
             let output = self.stage.stdout(child)? + &self.stage.stderr(child)?;
-            if output
-                .split(|letter: char| !letter.is_alphanumeric())
-                .any(|word| word == pid)
-            {
+            if output.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == pid) {
                 return Ok(true);
             }
         }
@@ -219,11 +192,7 @@ impl Trial<'_> {
     /// No record without a reason: every run has ended or been swept, so none is left.
     pub fn judge_state_directory(&self) -> Result<()> {
         if let Some(run) = records::run_directories(&self.stage.state()).first() {
-            bail!(
-                "record left: {} holds {:?}",
-                run.display(),
-                records::paths_in(run)
-            );
+            bail!("record left: {} holds {:?}", run.display(), records::paths_in(run));
         }
         Ok(())
     }

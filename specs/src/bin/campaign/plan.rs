@@ -144,22 +144,22 @@ pub fn weighted<T: Copy>(rng: &mut StdRng, choices: &[(u32, T)]) -> T {
 
 impl Plan {
     pub fn draw(rng: &mut StdRng) -> Self {
+        let sweeper_fault = rng.random_bool(0.25).then(|| Fault::draw_for_sweeper(rng));
         let runs = weighted(rng, &[(2, 1), (6, 2), (1, 3)]);
-        let mut runs: Vec<_> = (0..runs).map(|index| RunPlan::draw(rng, index)).collect();
-        let mut fault = rng
-            .random_bool(0.9)
-            .then(|| Fault::draw(rng, &runs[VICTIM]));
-        let sweeper_fault = rng.random_bool(0.3).then(|| Fault::draw_for_sweeper(rng));
-        if sweeper_fault.is_some() && runs[VICTIM].ending != Ending::NeverReady {
-            // Give that sweeper something to do.
-            runs[VICTIM].leave = true;
-            fault = Some(Fault {
+        // A sweeper that is to suffer a fault needs something to do.
+        let abandoned = |index| index == VICTIM && sweeper_fault.is_some();
+        let runs: Vec<_> =
+            (0..runs).map(|index| RunPlan::draw(rng, index, abandoned(index))).collect();
+        let fault = if abandoned(VICTIM) {
+            Some(Fault {
                 target: Target::Launcher,
                 phase: Phase::Test,
                 moment: Moment::After(Duration::ZERO),
-                strike: weighted(rng, &[(1, Strike::Kill), (1, Strike::KillAll)]),
-            });
-        }
+                strike: weighted(rng, &[(3, Strike::Kill), (2, Strike::KillAll)]),
+            })
+        } else {
+            rng.random_bool(0.9).then(|| Fault::draw(rng, &runs[VICTIM]))
+        };
         let sweeps = weighted(rng, &[(3, 1), (1, 2), (1, 3)]);
         let kinds = [(2, Sweep::All), (2, Sweep::Local), (1, Sweep::NextRun)];
         Self {
@@ -175,41 +175,35 @@ impl Plan {
 }
 
 impl RunPlan {
-    fn draw(rng: &mut StdRng, index: usize) -> Self {
+    fn draw(rng: &mut StdRng, index: usize, abandoned: bool) -> Self {
         let victim = index == VICTIM;
-        let modes = [
-            (4, Mode::Foreground),
-            (2, Mode::Detached),
-            (2, Mode::Nested),
-            (2, Mode::Library),
-        ];
-        let mode = weighted(rng, &modes);
-        let signal = weighted(
+        // Where a run has two launchers, the second mostly cleans up after the first.
+        let paired = if abandoned { 1 } else { 6 };
+        let mode = weighted(
             rng,
             &[
-                (1, Signal::SIGINT),
-                (1, Signal::SIGTERM),
-                (1, Signal::SIGHUP),
+                (12, Mode::Foreground),
+                (6, Mode::Library),
+                (paired, Mode::Detached),
+                (paired, Mode::Nested),
             ],
         );
+        let signal =
+            weighted(rng, &[(1, Signal::SIGINT), (1, Signal::SIGTERM), (1, Signal::SIGHUP)]);
         let endings = [
             (6, Ending::Pass),
             (1, Ending::Fail),
             // To a library's host a signal is a crash, and only the victim crashes.
-            (
-                2 * u32::from(victim || mode != Mode::Library),
-                Ending::Cancel(signal),
-            ),
+            (2 * u32::from(victim || mode != Mode::Library), Ending::Cancel(signal)),
             (2, Ending::ServerDies),
             (2 * u32::from(victim), Ending::AnchorDies),
             (1, Ending::NeverReady),
         ];
-        let ending = weighted(rng, &endings);
+        let ending = if abandoned { Ending::Pass } else { weighted(rng, &endings) };
 
         let count = if victim { rng.random_range(1..=2) } else { 1 };
-        let mut services: Vec<_> = (0..count)
-            .map(|place| Service::draw(rng, index, place))
-            .collect();
+        let mut services: Vec<_> =
+            (0..count).map(|place| Service::draw(rng, index, place)).collect();
         if ending == Ending::NeverReady {
             let last = &mut services[count - 1];
             last.part.shape = weighted(rng, &[(1, Shape::DiesEarly), (1, Shape::Squatted)]);
@@ -217,31 +211,19 @@ impl RunPlan {
         }
         let shape = match mode {
             Mode::Library => Shape::Guest,
-            _ => weighted(
-                rng,
-                &[(4, Shape::Plain), (1, Shape::Brood), (1, Shape::DoubleFork)],
-            ),
+            _ => weighted(rng, &[(4, Shape::Plain), (1, Shape::Brood), (1, Shape::DoubleFork)]),
         };
         let grace = Duration::from_millis(rng.random_range(10..=40));
         Self {
             mode,
             checkout: if rng.random_bool(0.25) { VICTIM } else { index },
             services,
-            test: Part {
-                run: index,
-                service: None,
-                shape,
-                deaf: rng.random_bool(0.25),
-            },
+            test: Part { run: index, service: None, shape, deaf: rng.random_bool(0.25) },
             in_order: rng.random(),
-            leave: rng.random_bool(0.4),
+            leave: abandoned || rng.random_bool(0.4),
             grace,
             // An outer run that runs out of patience kills the inner launcher, which is a crash.
-            outer_grace: if victim && rng.random() {
-                grace
-            } else {
-                Duration::from_secs(10)
-            },
+            outer_grace: if victim && rng.random() { grace } else { Duration::from_secs(10) },
             ending,
         }
     }
@@ -266,13 +248,8 @@ impl Service {
         let shape = weighted(rng, &shapes);
         let deaf = shape == Shape::Storm || rng.random();
         Self {
-            part: Part {
-                run,
-                service: Some(place),
-                shape,
-                deaf,
-            },
-            marked: rng.random(),
+            part: Part { run, service: Some(place), shape, deaf },
+            marked: rng.random_bool(0.6),
             port: rng.random_bool(0.5).then_some(fixed_port(run, place)),
         }
     }
@@ -283,10 +260,7 @@ impl Fault {
         let target = weighted(rng, &[(1, Target::Launcher), (1, Target::Anchor)]);
         let phase = match run.ending {
             Ending::NeverReady => Phase::Spawn,
-            _ => weighted(
-                rng,
-                &[(4, Phase::Spawn), (1, Phase::Test), (5, Phase::Teardown)],
-            ),
+            _ => weighted(rng, &[(4, Phase::Spawn), (1, Phase::Test), (5, Phase::Teardown)]),
         };
         // A launcher sends signals only when it stands in for an anchor.
         let signals = phase == Phase::Teardown
@@ -307,59 +281,53 @@ impl Fault {
             (anchor, Strike::Freeze(Sequel::TerminateLaunchers)),
             (20 * at_signal, Strike::Recycle),
         ];
-        Self {
-            target,
-            phase,
-            moment,
-            strike: weighted(rng, &strikes),
-        }
+        Self { target, phase, moment, strike: weighted(rng, &strikes) }
     }
 
     fn draw_for_sweeper(rng: &mut StdRng) -> Self {
+        let moment = Moment::draw(rng, 150, 6);
+        let at_signal = matches!(moment, Moment::At(Count::Signals, _));
         let strikes = [
             (3, Strike::Kill),
             (1, Strike::Freeze(Sequel::Thaw)),
             (1, Strike::Freeze(Sequel::Kill)),
-            (5, Strike::Recycle),
+            (if at_signal { 15 } else { 4 }, Strike::Recycle),
         ];
         Self {
             target: Target::Sweeper,
             phase: Phase::Sweep,
-            moment: Moment::draw(rng, 120, 5),
+            moment,
             strike: weighted(rng, &strikes),
         }
     }
 }
 
-/// Somewhat more steps than a phase takes. The summary shows how many draws lay past its end.
+/// About as many steps as a phase takes. The summary shows how many draws lay past its end.
 fn steps(run: &RunPlan, target: Target, phase: Phase) -> u32 {
-    let launchers = match run.mode {
-        Mode::Foreground | Mode::Library => 1,
+    let launchers = if matches!(run.mode, Mode::Nested | Mode::Detached) { 2 } else { 1 };
+    let tests = match run.mode {
+        Mode::Library => 0,
+        Mode::Foreground | Mode::Detached => 1,
         Mode::Nested => 2,
-        Mode::Detached => 3,
     };
-    let anchors = run.services.len() as u32 + 1 + u32::from(run.mode == Mode::Nested);
+    let anchors = run.services.len() as u32 + tests;
     match (target, phase) {
-        (Target::Anchor, Phase::Spawn) => 30 * anchors,
-        (Target::Anchor, _) => 30 * anchors,
-        (_, Phase::Spawn) => 40 * launchers + 30 * anchors,
-        _ => 30 * launchers + 20 * anchors,
+        (Target::Anchor, Phase::Spawn) => 35 * anchors,
+        (Target::Anchor, _) => 35 * anchors + 10,
+        (_, Phase::Spawn) => 80 * launchers + 40 * anchors,
+        _ => 30 * launchers + 30 * anchors,
     }
 }
 
 impl Moment {
     fn draw(rng: &mut StdRng, steps: u32, signal_weight: u32) -> Self {
-        let signals = weighted(rng, &[(2, 3), (1, 10)]);
+        // Storms and forced stops make a phase much longer than usual.
+        let steps = weighted(rng, &[(9, steps), (1, 3 * steps)]);
+        let signals = weighted(rng, &[(3, 3), (1, 12)]);
         let moments = [
-            (
-                2,
-                Self::After(Duration::from_micros(rng.random_range(0..20_000))),
-            ),
+            (2, Self::After(Duration::from_micros(rng.random_range(0..20_000)))),
             (6, Self::At(Count::Steps, rng.random_range(1..=steps))),
-            (
-                signal_weight,
-                Self::At(Count::Signals, rng.random_range(1..=signals)),
-            ),
+            (signal_weight, Self::At(Count::Signals, rng.random_range(1..=signals))),
         ];
         weighted(rng, &moments)
     }

@@ -34,21 +34,15 @@ pub fn paths_in(directory: &Path) -> Vec<PathBuf> {
 pub fn run_directories(state: &Path) -> Vec<PathBuf> {
     let mut paths = paths_in(state);
     paths.retain(|path| {
-        path.file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"run-"))
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"run-"))
     });
     paths
 }
 
 /// Every sound record in the state directory, by pgid.
 pub fn read_all(state: &Path) -> Vec<Record> {
-    let files = run_directories(state)
-        .into_iter()
-        .flat_map(|run| paths_in(&run));
-    let files = files.filter(|path| {
-        path.extension()
-            .is_some_and(|extension| extension == "json")
-    });
+    let files = run_directories(state).into_iter().flat_map(|run| paths_in(&run));
+    let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "json"));
     let mut records: Vec<_> = files.filter_map(Record::read).collect();
     records.sort_by_key(|record| record.pgid);
     records
@@ -106,39 +100,20 @@ impl Record {
             ("random bytes", rng.random::<[u8; 32]>().to_vec()),
             ("no token", with("ownershipToken", Value::Null)),
             ("an empty token", with("ownershipToken", json!(""))),
-            (
-                "another token",
-                with("ownershipToken", json!(other_token(&self.token))),
-            ),
-            (
-                "half the token",
-                with("ownershipToken", json!(self.token[..self.token.len() / 2])),
-            ),
+            ("another token", with("ownershipToken", json!(other_token(&self.token)))),
+            ("half the token", with("ownershipToken", json!(self.token[..self.token.len() / 2]))),
             ("a relative entry", with("entry", json!(self.entry[1..]))),
-            (
-                "a prefix of the entry",
-                with("entry", json!(self.entry[..self.entry.len() - 1])),
-            ),
-            (
-                "a pgid of -1, 0 or 1",
-                with("pgid", json!(rng.random_range(-1..=1))),
-            ),
+            ("a prefix of the entry", with("entry", json!(self.entry[..self.entry.len() - 1]))),
+            ("a pgid of -1, 0 or 1", with("pgid", json!(rng.random_range(-1..=1)))),
             ("a negated pgid", with("pgid", json!(-pgid))),
-            (
-                "a pgid that wraps to the real one",
-                with("pgid", json!(pgid + (1 << 32))),
-            ),
+            ("a pgid that wraps to the real one", with("pgid", json!(pgid + (1 << 32)))),
         ];
         kinds.swap_remove(rng.random_range(0..kinds.len()))
     }
 
     /// Replaces the file's content, unless its owner has removed it meanwhile.
     pub fn overwrite(&self, content: &[u8]) -> Result<()> {
-        if let Ok(mut file) = OpenOptions::new()
-            .write(true)
-            .truncate(true)
-            .open(&self.path)
-        {
+        if let Ok(mut file) = OpenOptions::new().write(true).truncate(true).open(&self.path) {
             file.write_all(content)?;
         }
         Ok(())

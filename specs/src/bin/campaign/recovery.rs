@@ -24,9 +24,7 @@ impl Trial<'_> {
         if self.plan.sweeper_fault.is_some() {
             self.arm(Phase::Sweep)?;
             let doomed = self.start_sweep(Sweep::All, Tag::DOOMED_SWEEPER)?;
-            self.wait_until("the faulted sweep", |trial| {
-                Ok(trial.stage.exit(doomed).is_some())
-            })?;
+            self.wait_until("the faulted sweep", |trial| Ok(trial.stage.exit(doomed).is_some()))?;
             self.disarm();
             if !self.harm.sweeper_lost {
                 self.sweeps.push(doomed);
@@ -36,17 +34,12 @@ impl Trial<'_> {
             self.sweep(kind)?;
             self.covered.insert(format!("sweep: {kind:?}"));
         }
-        self.covered
-            .insert(format!("racing sweeps: {}", self.plan.sweeps.len()));
+        self.covered.insert(format!("racing sweeps: {}", self.plan.sweeps.len()));
         self.await_sweeps()?;
         self.stop_disowned_anchors()?;
         self.judge_leaks(&before)?;
 
-        if let Some(frozen) = self
-            .harm
-            .frozen
-            .filter(|&pid| Tag::of(pid) == Some(VICTIM_TAG))
-        {
+        if let Some(frozen) = self.harm.frozen.filter(|&pid| Tag::of(pid) == Some(VICTIM_TAG)) {
             // An anchor that was frozen before its record was written has started nothing.
             self.stage.send(frozen, Signal::SIGCONT);
         }
@@ -67,8 +60,7 @@ impl Trial<'_> {
         if !self.harm.launcher_lost && !anchor_unattended {
             self.judge_clean_end(VICTIM)
         } else if self.plan.patient && !plan.leave && anchors_intact {
-            self.covered
-                .insert("recovery: by the anchors, with no sweep".into());
+            self.covered.insert("recovery: by the anchors, with no sweep".into());
             self.wait_until("the anchors to clean up", |trial| {
                 Ok(trial.stage.census(VICTIM_TAG)?.is_empty())
             })
@@ -107,10 +99,8 @@ impl Trial<'_> {
             }
             if self.plan.vandalism && self.rng.random() {
                 let (damage, bytes) = record.corrupted(&mut self.rng);
-                self.stage
-                    .log(format!("corrupt the record of {}: {damage}", record.pgid));
-                self.covered
-                    .insert("corrupt record: a real one, in place".into());
+                self.stage.log(format!("corrupt the record of {}: {damage}", record.pgid));
+                self.covered.insert("corrupt record: a real one, in place".into());
                 self.harm.disowned.insert(record.pgid);
                 self.runs[VICTIM].records_in_doubt = true;
                 record.overwrite(&bytes)?;
@@ -127,28 +117,16 @@ impl Trial<'_> {
 
     /// Sweeps the records as another launcher's run-state file.
     fn sweep_file(&mut self, records: &[Vec<u8>]) -> Result<()> {
-        let children: Vec<Value> = records
-            .iter()
-            .filter_map(|bytes| serde_json::from_slice(bytes).ok())
-            .collect();
+        let children: Vec<Value> =
+            records.iter().filter_map(|bytes| serde_json::from_slice(bytes).ok()).collect();
         let file = self.stage.directory.join("run-state.json");
         fs::write(&file, json!({ "children": children }).to_string())?;
-        let arguments = [
-            "sweep",
-            "--json",
-            "--grace",
-            "20ms",
-            "--run-state",
-            "run-state.json",
-        ];
+        let arguments = ["sweep", "--json", "--grace", "20ms", "--run-state", "run-state.json"];
         let command = self.stage.product(&self.stage.directory, &arguments);
         self.sweeps.push(self.stage.start(command, Tag::SWEEPER)?);
         self.covered.insert("sweep: a run-state file".into());
         self.await_sweeps()?;
-        ensure!(
-            !file.exists(),
-            "record left: the run-state file outlived its sweep"
-        );
+        ensure!(!file.exists(), "record left: the run-state file outlived its sweep");
         Ok(())
     }
 
@@ -165,9 +143,7 @@ impl Trial<'_> {
         }
         self.wait_until("disowned anchors to stop", |trial| {
             let living = trial.victims(Role::Anchor)?;
-            Ok(living
-                .iter()
-                .all(|anchor| !trial.harm.disowned.contains(&anchor.pid)))
+            Ok(living.iter().all(|anchor| !trial.harm.disowned.contains(&anchor.pid)))
         })
     }
 
@@ -181,9 +157,7 @@ impl Trial<'_> {
     fn start_sweep(&mut self, kind: Sweep, tag: Tag) -> Result<Child> {
         let checkout = &self.runs[VICTIM].checkout;
         let command = match kind {
-            Sweep::All => self
-                .stage
-                .product(&self.stage.directory, &["sweep", "--json", "--all"]),
+            Sweep::All => self.stage.product(&self.stage.directory, &["sweep", "--json", "--all"]),
             Sweep::Local => self.stage.product(checkout, &["sweep", "--json"]),
             Sweep::NextRun => self.stage.product(checkout, &["run", "--", "true"]),
         };
@@ -192,20 +166,10 @@ impl Trial<'_> {
 
     fn await_sweeps(&mut self) -> Result<()> {
         self.wait_until("the sweeps", |trial| {
-            Ok(trial
-                .sweeps
-                .iter()
-                .all(|&sweep| trial.stage.exit(sweep).is_some()))
+            Ok(trial.sweeps.iter().all(|&sweep| trial.stage.exit(sweep).is_some()))
         })?;
-        for exit in self
-            .sweeps
-            .iter()
-            .filter_map(|&sweep| self.stage.exit(sweep))
-        {
-            ensure!(
-                exit == Exit::Code(0),
-                "wrong status: a sweep ended with {exit:?}"
-            );
+        for exit in self.sweeps.iter().filter_map(|&sweep| self.stage.exit(sweep)) {
+            ensure!(exit == Exit::Code(0), "wrong status: a sweep ended with {exit:?}");
         }
         Ok(())
     }

@@ -65,14 +65,7 @@ impl Run {
             Mode::Detached => stage.product(&checkout, &["up", "--json", "-c", &config]),
             Mode::Nested => {
                 let grace = format!("{}ms", plan.outer_grace.as_millis());
-                let outer = [
-                    "run",
-                    "--grace",
-                    &grace,
-                    "--on-crash",
-                    on_crash(&plan),
-                    "--",
-                ];
+                let outer = ["run", "--grace", &grace, "--on-crash", on_crash(&plan), "--"];
                 let mut outer = stage.product(&checkout, &outer);
                 outer.arg(&stage.programs.product).args(run);
                 outer
@@ -162,12 +155,8 @@ impl Run {
 
     /// Listens, as a stranger, on this service's port if that is fixed.
     pub fn squat(&mut self, part: Part) -> Result<()> {
-        if let Some(port) = part
-            .service
-            .and_then(|place| self.plan.services[place].port)
-        {
-            self.squatters
-                .push(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?);
+        if let Some(port) = part.service.and_then(|place| self.plan.services[place].port) {
+            self.squatters.push(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?);
         }
         Ok(())
     }
@@ -183,10 +172,7 @@ impl Run {
 
     /// The process that listens for a service, or that takes orders for the test.
     pub fn server(&self, part: Part) -> Option<Pid> {
-        let mut serving = self
-            .notes
-            .iter()
-            .filter(|note| note.event == Event::Serving);
+        let mut serving = self.notes.iter().filter(|note| note.event == Event::Serving);
         serving.find(|note| note.part == part).map(Note::pid)
     }
 
@@ -199,10 +185,7 @@ impl Run {
 }
 
 fn add_actor(command: &mut Command, stage: &Stage, part: Part) {
-    command
-        .arg(&stage.programs.campaign)
-        .arg(actor::MODE)
-        .arg(part.argument());
+    command.arg(&stage.programs.campaign).arg(actor::MODE).arg(part.argument());
 }
 
 fn on_crash(plan: &RunPlan) -> &'static str {
@@ -223,11 +206,7 @@ fn config_text(stage: &Stage, plan: &RunPlan) -> Result<String> {
         } else {
             writeln!(text, "command = {}", json!([campaign, actor::MODE, part]))?;
         }
-        writeln!(
-            text,
-            "port = {}",
-            service.port.map_or(json!("auto"), |port| json!(port))
-        )?;
+        writeln!(text, "port = {}", service.port.map_or(json!("auto"), |port| json!(port)))?;
         writeln!(text, "daemon = {}", service.part.shape == Shape::Daemon)?;
         if plan.in_order && place > 0 {
             writeln!(text, "after = [\"s{}\"]", place - 1)?;

@@ -140,22 +140,20 @@ impl<'a> Stage<'a> {
         drop(childs_gate);
         self.children.push(Started { pid, exit: None });
         let arguments: Vec<_> = command.get_args().collect();
-        self.log(format!(
-            "start #{} as {pid}, {tag:?}: {arguments:?}",
-            child.0
-        ));
+        self.log(format!("start #{} as {pid}, {tag:?}: {arguments:?}", child.0));
 
+        // The tracer goes by the tag, so the child must bear it first.
+        gate.read_exact(&mut [0])?;
         self.tracer.follow(pid, tag);
-        gate.write_all(b"go")?;
+        gate.write_all(&[0])?;
         // A traced child stops on its way to the exec, which closes its end of the gate.
-        while !self.wait_for_event(PATIENCE, Some(&gate))? {}
+        let deadline = Instant::now() + PATIENCE;
+        while !self.wait_for_event(PATIENCE, Some(&gate))? {
+            ensure!(Instant::now() < deadline, "hang: {pid} never reached its exec");
+        }
         let mut error = String::new();
         gate.read_to_string(&mut error)?;
-        ensure!(
-            error.is_empty(),
-            "cannot run {:?}: {error}",
-            command.get_program()
-        );
+        ensure!(error.is_empty(), "cannot run {:?}: {error}", command.get_program());
         Ok(Some(child))
     }
 
@@ -197,9 +195,7 @@ impl<'a> Stage<'a> {
     fn wait_for_event(&mut self, limit: Duration, gate: Option<&UnixStream>) -> Result<bool> {
         let sources = [self.child_events.as_fd(), self.journal.as_fd()];
         let sources = sources.into_iter().chain(gate.map(AsFd::as_fd));
-        let mut polled: Vec<_> = sources
-            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-            .collect();
+        let mut polled: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         ppoll(&mut polled, Some(limit.into()), None)?;
         let gate_is_readable = polled.get(2).and_then(PollFd::any) == Some(true);
 
@@ -216,21 +212,13 @@ impl<'a> Stage<'a> {
         self.journal.catch_up()?;
         for index in known..self.journal.notes.len() {
             let note = self.journal.notes[index];
-            self.log(format!(
-                "{} says {:?} as {:?}",
-                note.pid(),
-                note.event,
-                note.part
-            ));
+            self.log(format!("{} says {:?} as {:?}", note.pid(), note.event, note.part));
         }
         Ok(gate_is_readable)
     }
 
     fn bury(&mut self, pid: Pid, exit: Exit) {
-        let mut running = self
-            .children
-            .iter_mut()
-            .filter(|child| child.exit.is_none());
+        let mut running = self.children.iter_mut().filter(|child| child.exit.is_none());
         if let Some(child) = running.find(|child| child.pid == pid) {
             child.exit = Some(exit);
         }
@@ -242,10 +230,7 @@ impl<'a> Stage<'a> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let processes = census::tagged(tag)?;
-            if processes
-                .iter()
-                .all(|process| process.role != Role::InTransit)
-            {
+            if processes.iter().all(|process| process.role != Role::InTransit) {
                 return Ok(processes);
             }
             ensure!(Instant::now() < deadline, "hang: no argv in {processes:?}");
@@ -266,11 +251,7 @@ impl<'a> Stage<'a> {
                 writeln!(text, "#{} | {line}", child.0)?;
             }
         }
-        for process in census::ids_in("/proc")?
-            .into_iter()
-            .skip(1)
-            .filter_map(Process::living)
-        {
+        for process in census::ids_in("/proc")?.into_iter().skip(1).filter_map(Process::living) {
             writeln!(text, "alive: {process:?}")?;
         }
         Ok(text)
@@ -292,7 +273,8 @@ fn become_child(
 ) -> Result<std::convert::Infallible> {
     setsid()?;
     tag.put_on_self()?;
-    gate.read_exact(&mut [0; 2])?;
+    gate.write_all(&[0])?;
+    gate.read_exact(&mut [0])?;
     if forced.is_some_and(|forced| forced.leaderless) && sys::fork()?.is_some() {
         sys::quit(0);
     }

@@ -29,8 +29,7 @@ pub struct Armed {
 
 impl Armed {
     pub fn time_left(&self) -> Option<Duration> {
-        self.due
-            .map(|due| due.saturating_duration_since(Instant::now()))
+        self.due.map(|due| due.saturating_duration_since(Instant::now()))
     }
 }
 
@@ -54,19 +53,11 @@ pub struct Harm {
 
 impl Fault {
     fn tag(&self) -> Tag {
-        if self.target == Target::Sweeper {
-            Tag::DOOMED_SWEEPER
-        } else {
-            VICTIM_TAG
-        }
+        if self.target == Target::Sweeper { Tag::DOOMED_SWEEPER } else { VICTIM_TAG }
     }
 
     fn role(&self) -> Role {
-        if self.target == Target::Anchor {
-            Role::Anchor
-        } else {
-            Role::Launcher
-        }
+        if self.target == Target::Anchor { Role::Anchor } else { Role::Launcher }
     }
 
     fn place(&self) -> String {
@@ -90,12 +81,7 @@ impl Trial<'_> {
         let due = match fault.moment {
             Moment::After(delay) => Some(Instant::now() + delay),
             Moment::At(count, remaining) => {
-                self.stage.tracer.trap = Some(Trap {
-                    tag,
-                    role: fault.role(),
-                    count,
-                    remaining,
-                });
+                self.stage.tracer.trap = Some(Trap { tag, role: fault.role(), count, remaining });
                 for process in self.stage.census(tag)? {
                     self.stage.tracer.follow(process.pid, tag);
                 }
@@ -113,10 +99,7 @@ impl Trial<'_> {
             tracer::release(caught.thread, None);
         }
         if let Some(Armed { fault, .. }) = self.armed.take() {
-            self.covered.insert(format!(
-                "fault past the end of its phase: {}",
-                fault.place()
-            ));
+            self.covered.insert(format!("fault past the end of its phase: {}", fault.place()));
         }
     }
 
@@ -130,9 +113,7 @@ impl Trial<'_> {
                 .and_then(|status| Process::living(Pid::from_raw(status.tgid)))
         } else if armed.time_left() == Some(Duration::ZERO) {
             let candidates = self.stage.census(fault.tag())?.into_iter();
-            candidates
-                .filter(|process| process.role == fault.role())
-                .choose(&mut self.rng)
+            candidates.filter(|process| process.role == fault.role()).choose(&mut self.rng)
         } else {
             return Ok(());
         };
@@ -141,18 +122,14 @@ impl Trial<'_> {
             if fault.phase != Phase::Spawn || caught.is_some() {
                 self.disarm();
             } else {
-                self.armed = Some(Armed {
-                    fault,
-                    due: Some(Instant::now() + TICK / 10),
-                });
+                self.armed = Some(Armed { fault, due: Some(Instant::now() + TICK / 10) });
             }
             return Ok(());
         };
         self.armed = None;
         self.stage.log(format!("{fault:?} strikes {}", target.pid));
         self.covered.insert(format!("fault: {}", fault.place()));
-        self.covered
-            .insert(format!("strike: {:?}, {:?}", fault.target, fault.strike));
+        self.covered.insert(format!("strike: {:?}, {:?}", fault.target, fault.strike));
         self.strike(fault, &target, caught.as_ref())
     }
 
@@ -198,8 +175,7 @@ impl Trial<'_> {
 
     fn kill_all(&mut self) -> Result<()> {
         self.harm.all_lost = true;
-        self.exterminate(VICTIM_TAG, |process| process.part().is_none())
-            .map(drop)
+        self.exterminate(VICTIM_TAG, |process| process.part().is_none()).map(drop)
     }
 
     /// Kills the chosen processes with this tag until none is left, and returns them.
@@ -258,23 +234,19 @@ impl Trial<'_> {
             addressee.is_some_and(|id| process.pid == id || process.group.as_raw() == -id.as_raw())
         };
         let mut dead = if held == Target::Sweeper {
-            [
-                self.exterminate(VICTIM_TAG, |_| true)?,
-                self.exterminate(Tag::DECOY, |_| true)?,
-            ]
-            .concat()
+            [self.exterminate(VICTIM_TAG, |_| true)?, self.exterminate(Tag::DECOY, |_| true)?]
+                .concat()
         } else {
             self.exterminate(VICTIM_TAG, addressed)?
         };
         dead.sort_by_key(|process| !addressed(process));
-        let mut ids: Vec<_> = addressee
-            .iter()
-            .map(|id| Pid::from_raw(id.as_raw().abs()))
-            .collect();
+        let mut ids: Vec<_> = addressee.iter().map(|id| Pid::from_raw(id.as_raw().abs())).collect();
         ids.extend(dead.iter().map(|process| process.pid));
         ids.dedup();
         ids.truncate(MOST_RECYCLED);
 
+        // Zombies still hold the ids of their groups and sessions.
+        self.observe(Duration::ZERO)?;
         // An id that the held process has yet to reap cannot be recycled. That too is a pin.
         let deadline = Instant::now() + REAPING;
         while ids.iter().any(|&id| Tag::of(id).is_some()) && Instant::now() < deadline {
@@ -282,14 +254,11 @@ impl Trial<'_> {
         }
         let marker = dead.iter().find_map(Process::marker);
         for (place, &id) in ids.iter().enumerate() {
-            let own_marker = dead
-                .iter()
-                .find(|process| process.pid == id)
-                .and_then(Process::marker);
+            let own_marker =
+                dead.iter().find(|process| process.pid == id).and_then(Process::marker);
             if self.place_bystander(id, own_marker.or(marker))? && place == 0 && addressee.is_some()
             {
-                self.covered
-                    .insert(format!("id recycled between proof and signal: {held:?}"));
+                self.covered.insert(format!("id recycled between proof and signal: {held:?}"));
             }
         }
         Ok(())

@@ -61,10 +61,7 @@ pub fn discard_zombies() -> nix::Result<()> {
 
 /// Another process's soft `RLIMIT_LOCKS`.
 pub fn lock_limit(pid: Pid) -> Option<u64> {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is valid for writes, and a null new limit changes nothing.
     let status =
         unsafe { libc::prlimit(pid.as_raw(), libc::RLIMIT_LOCKS, ptr::null(), &mut limit) };
@@ -78,12 +75,7 @@ pub fn entering_call(thread: Pid) -> Option<(libc::c_long, [u64; 6])> {
     unsafe {
         let mut info: libc::ptrace_syscall_info = mem::zeroed();
         let size = size_of_val(&info);
-        libc::ptrace(
-            libc::PTRACE_GET_SYSCALL_INFO,
-            thread.as_raw(),
-            size,
-            &raw mut info,
-        );
+        libc::ptrace(libc::PTRACE_GET_SYSCALL_INFO, thread.as_raw(), size, &raw mut info);
         (info.op == libc::PTRACE_SYSCALL_INFO_ENTRY)
             .then_some((info.u.entry.nr as libc::c_long, info.u.entry.args))
     }
@@ -97,11 +89,7 @@ pub fn raise_loopback() -> io::Result<()> {
         let mut request: libc::ifreq = mem::zeroed();
         request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
         request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-        libc::ioctl(
-            socket.as_raw_fd(),
-            libc::SIOCSIFFLAGS as _,
-            &raw const request,
-        )
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
     };
     Ok(Errno::result(status).map(drop)?)
 }

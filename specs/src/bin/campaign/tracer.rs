@@ -100,17 +100,10 @@ impl Tracer {
             }
             _ => None,
         };
-        let Some(trap) = self
-            .trap
-            .as_mut()
-            .filter(|trap| Tag::of(thread) == Some(trap.tag))
-        else {
+        let Some(trap) = self.trap.as_mut().filter(|trap| Tag::of(thread) == Some(trap.tag)) else {
             return release(thread, signal);
         };
-        let role = *self
-            .roles
-            .entry(thread)
-            .or_insert_with(|| Role::of(&census::argv(thread)));
+        let role = *self.roles.entry(thread).or_insert_with(|| Role::of(&census::argv(thread)));
         if matches!(role, Role::Actor(_)) {
             return release(thread, signal);
         }

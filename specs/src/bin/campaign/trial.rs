@@ -61,10 +61,7 @@ impl<'a> Trial<'a> {
             self.end(witness)?;
         }
         for witness in witnesses {
-            self.wait_until(
-                "a witness to end",
-                |trial| Ok(trial.runs[witness].is_over()),
-            )?;
+            self.wait_until("a witness to end", |trial| Ok(trial.runs[witness].is_over()))?;
             self.judge_exit(witness)?;
             self.judge_clean_end(witness)?;
         }
@@ -75,29 +72,19 @@ impl<'a> Trial<'a> {
     fn start_runs(&mut self) -> Result<()> {
         self.arm(Phase::Spawn)?;
         for (index, plan) in self.plan.runs.iter().enumerate() {
-            self.runs
-                .push(Run::start(&mut self.stage, index, plan.clone())?);
+            self.runs.push(Run::start(&mut self.stage, index, plan.clone())?);
             self.covered.insert(format!("run: {:?}", plan.mode));
             for part in plan.services.iter().map(|service| service.part) {
-                let manners = if part.deaf {
-                    "ignores signals"
-                } else {
-                    "polite"
-                };
-                self.covered
-                    .insert(format!("service: {:?}, {manners}", part.shape));
+                let manners = if part.deaf { "ignores signals" } else { "polite" };
+                self.covered.insert(format!("service: {:?}, {manners}", part.shape));
             }
         }
-        self.covered
-            .insert(format!("concurrent runs: {}", self.runs.len()));
+        self.covered.insert(format!("concurrent runs: {}", self.runs.len()));
         if self.plan.early_sweep {
             self.sweep(Sweep::All)?;
-            self.covered
-                .insert("sweep: racing with the runs' start".into());
+            self.covered.insert("sweep: racing with the runs' start".into());
         }
-        self.wait_until("the runs to start", |trial| {
-            Ok(trial.runs.iter().all(Run::is_settled))
-        })?;
+        self.wait_until("the runs to start", |trial| Ok(trial.runs.iter().all(Run::is_settled)))?;
         self.disarm();
         self.arm(Phase::Test)?;
         self.wait_until("the fault", |trial| Ok(trial.armed.is_none()))
@@ -113,20 +100,14 @@ impl<'a> Trial<'a> {
     fn end_victim(&mut self) -> Result<()> {
         self.arm(Phase::Teardown)?;
         self.end(VICTIM)?;
-        self.wait_until(
-            "the victim to end",
-            |trial| Ok(trial.runs[VICTIM].is_over()),
-        )?;
+        self.wait_until("the victim to end", |trial| Ok(trial.runs[VICTIM].is_over()))?;
         self.disarm();
         if self.harm.struck && self.runs[VICTIM].plan.mode == Mode::Detached {
             // Without its `up` or its `down`, a detached run rightly lives on.
             let mut asked = BTreeSet::new();
             self.wait_until("the detached launcher to end", |trial| {
                 let launchers = trial.victims(Role::Launcher)?;
-                for launcher in launchers
-                    .iter()
-                    .filter(|launcher| asked.insert(launcher.pid))
-                {
+                for launcher in launchers.iter().filter(|launcher| asked.insert(launcher.pid)) {
                     trial.terminate(launcher);
                 }
                 Ok(launchers.is_empty())
@@ -160,18 +141,10 @@ impl<'a> Trial<'a> {
             _ => {}
         }
         let run = &mut self.runs[index];
-        let mut servers = run
-            .plan
-            .services
-            .iter()
-            .map(|service| run.server(service.part));
+        let mut servers = run.plan.services.iter().map(|service| run.server(service.part));
         let all_serve = servers.all(|server| server.and_then(Process::living).is_some());
         run.earned_pass = all_serve && ending != Ending::Fail;
-        let order = if ending == Ending::Fail {
-            actor::FAIL
-        } else {
-            actor::PASS
-        };
+        let order = if ending == Ending::Fail { actor::FAIL } else { actor::PASS };
         let test = run.server(run.plan.test).context("the test never began")?;
         if Tag::of(test) == Some(run.tag) {
             self.stage.send(test, order);
@@ -222,15 +195,9 @@ impl<'a> Trial<'a> {
             if holds(self)? {
                 return Ok(());
             }
-            ensure!(
-                Instant::now() < deadline,
-                "hang: waited {PATIENCE:?} for {what}"
-            );
-            limit = self
-                .armed
-                .as_ref()
-                .and_then(Armed::time_left)
-                .map_or(TICK, |left| left.min(TICK));
+            ensure!(Instant::now() < deadline, "hang: waited {PATIENCE:?} for {what}");
+            limit =
+                self.armed.as_ref().and_then(Armed::time_left).map_or(TICK, |left| left.min(TICK));
         }
     }
 
