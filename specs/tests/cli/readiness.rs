@@ -263,7 +263,7 @@ fn notify_probe_waits_for_ready() {
 fn other_notifications_are_not_ready() {
     world!();
     let service = "--start 'exec fixture api notify=STATUS=READY=1 notify=READY=10' --ready notify";
-    never_ready(&service);
+    never_ready(service);
 }
 
 #[test]
