@@ -1,0 +1,69 @@
+//! The benchmarks. `scripts/bench` builds what they need and runs this in private namespaces.
+
+mod chart;
+mod commands;
+mod contenders;
+mod footprint;
+mod lab;
+mod output;
+mod process;
+mod recovery;
+mod samples;
+mod startup;
+mod targets;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+
+use lab::Lab;
+use targets::Row;
+
+type Section = fn(&Lab) -> Result<Vec<Row>>;
+
+const SECTIONS: [(&str, Section); 10] = [
+    ("startup", startup::beside_the_floor),
+    ("peers", startup::beside_peers),
+    ("scale", startup::thousand_services),
+    ("parallel", startup::slow_services),
+    ("footprint", footprint::at_rest),
+    ("output", output::throughput),
+    ("flood", output::peak_memory),
+    ("sweep", recovery::dead_records),
+    ("crash", recovery::launcher_killed),
+    ("commands", commands::among_live_runs),
+];
+
+fn main() -> Result<()> {
+    let mut args = std::env::args().skip(1);
+    let mut path = || args.next().map(PathBuf::from).context("run this through scripts/bench");
+    let (harness, programs, peers) = (path()?, path()?, path()?);
+    let sections = choose(&args.collect::<Vec<_>>())?;
+    let lab = Lab::new(&harness, programs, peers)?;
+
+    println!("{}\n", lab::describe_machine()?);
+    let mut rows = Vec::new();
+    let outcome = sections.into_iter().try_for_each(|(name, measure)| {
+        let start = Instant::now();
+        rows.extend(measure(&lab).with_context(|| format!("section {name} failed"))?);
+        eprintln!("bench: {name} took {:.0?}", start.elapsed());
+        Ok(())
+    });
+    // What was measured before a failure still counts.
+    targets::print(&rows);
+    outcome
+}
+
+fn choose(names: &[String]) -> Result<Vec<(&'static str, Section)>> {
+    let known = SECTIONS.map(|(name, _)| name);
+    if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("no section {name}; there are {}", known.join(", "));
+    }
+    let wanted = |section: &str| match names {
+        // `peers` measures all that `startup` does.
+        [] => section != "startup",
+        _ => names.iter().any(|name| name == section),
+    };
+    Ok(SECTIONS.into_iter().filter(|(name, _)| wanted(name)).collect())
+}
