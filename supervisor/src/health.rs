@@ -200,14 +200,14 @@ fn is_plainly_well(service: &ServiceView, listeners: &mut Listeners) -> bool {
     service.state == ServiceState::Ready
         && service.sockets.is_empty()
         && !service.serves.is_empty()
-        && service.pid.and_then(Status::of).is_some_and(is_asleep)
+        && service.pid.and_then(Status::with_threads).is_some_and(is_asleep)
         && service.serves.iter().all(|&endpoint| listeners.is_held_by_program(service, endpoint))
 }
 
 /// A fatal signal makes its target runnable at once, and a child's death wakes its parent. So
 /// a tree that is asleep, read from the leaves up, has no death under way.
 fn may_be_dying(service: &ServiceView, waited: Duration) -> bool {
-    let mut statuses = tree_of(service).into_iter().rev().filter_map(Status::of);
+    let mut statuses = tree_of(service).into_iter().rev().filter_map(Status::with_threads);
     statuses.any(|status| match status.activity {
         Activity::Busy => waited < BUSY_PATIENCE,
         Activity::Dying => waited < DYING_PATIENCE,

@@ -45,13 +45,32 @@ pub struct Status {
     pub(crate) name: String,
     pub(crate) start_time: u64,
     is_kernel_thread: bool,
+    has_more_threads: bool,
     ignored_signals: u64,
 }
 
 impl Status {
     /// `None` if the process is gone, or hidden.
     pub fn of(pid: i32) -> Option<Self> {
-        let stat = Stat::from_read(&*read_proc(format!("/proc/{pid}/stat")).ok()?).ok()?;
+        Self::read(pid, format!("/proc/{pid}/stat"))
+    }
+
+    /// As `of`, but busy if any of its threads is.
+    pub fn with_threads(pid: i32) -> Option<Self> {
+        let mut status = Self::of(pid)?;
+        if status.activity == Activity::Asleep && status.has_more_threads {
+            let thread = |id| Self::read(id, format!("/proc/{pid}/task/{id}/stat"));
+            let mut threads = numbered_entries(format!("/proc/{pid}/task")).into_iter().map(thread);
+            if threads.any(|thread| thread.is_none_or(|thread| thread.activity != Activity::Asleep))
+            {
+                status.activity = Activity::Busy;
+            }
+        }
+        Some(status)
+    }
+
+    fn read(pid: i32, path: String) -> Option<Self> {
+        let stat = Stat::from_read(&*read_proc(path).ok()?).ok()?;
         let flags = StatFlags::from_bits_retain(stat.flags);
         let doomed = flags.intersects(StatFlags::PF_EXITING | StatFlags::PF_SIGNALED)
             || stat.signal & mask_of(Signal::SIGKILL) != 0;
@@ -73,6 +92,7 @@ impl Status {
             name: stat.comm,
             start_time: stat.starttime,
             is_kernel_thread: flags.contains(StatFlags::PF_KTHREAD),
+            has_more_threads: stat.num_threads > 1,
             ignored_signals: stat.sigignore,
         })
     }
@@ -89,6 +109,7 @@ impl Status {
             name: String::new(),
             start_time: 0,
             is_kernel_thread: false,
+            has_more_threads: false,
             ignored_signals: 0,
         }
     }

@@ -15,7 +15,7 @@ use neo_harness_runstate::internal::{
     AnchorArgs, Child, Grouping, Ladder, Launch, LockedRun, Policy, Progress, SURVIVAL, SpawnId,
     make_room_for,
 };
-use neo_harness_runstate::{Outcome, Owned, Pgid, Record, prove};
+use neo_harness_runstate::{Outcome, Owned, Pgid, Process, Record, prove};
 use nix::sys::signal::Signal;
 
 use super::adoption::Adoption;
@@ -67,6 +67,8 @@ pub struct Crew {
     /// By the anchor's pid, which is also its token in the poll.
     members: HashMap<i32, Member>,
     by_task: HashMap<Task, i32>,
+    /// Anchors that stay with their survivors.
+    lingering: Vec<i32>,
     /// Only the CLI adopts orphans. A library leaves its host's process as it is.
     adoption: Option<Adoption>,
     spare: Vec<String>,
@@ -85,6 +87,7 @@ impl Crew {
         Ok(Self {
             members: HashMap::new(),
             by_task: HashMap::new(),
+            lingering: Vec::new(),
             adoption,
             spare,
             null: File::options().read(true).write(true).open("/dev/null")?,
@@ -251,7 +254,14 @@ impl Crew {
         let adopted = self.adoption.as_ref().is_some_and(Adoption::is_proof);
         match Owned::remains_of(&member.anchor, adopted, &self.spare) {
             Ok(remains) => member.take_over(remains, self.is_hurried),
-            Err(_) => self.dismiss(pid, Outcome::default()),
+            // Naming the anchor as a survivor keeps its record, so that a sweep can try again.
+            Err(cause) => {
+                let mut unreachable = Process::describe(pid);
+                unreachable.command = format!("its tree cannot be examined: {cause}");
+                let mut outcome = Outcome::default();
+                outcome.survivors.push(unreachable);
+                self.dismiss(pid, outcome);
+            }
         }
     }
 
@@ -272,7 +282,7 @@ impl Crew {
         let is_due = |member: &&Member| member.deadline().is_some_and(|deadline| deadline <= now);
         let due: Vec<i32> = self.members.values().filter(is_due).map(|m| m.anchor.pid()).collect();
         for pid in due {
-            let anchors: Vec<i32> = self.members.keys().copied().collect();
+            let anchors: Vec<i32> = self.members.keys().chain(&self.lingering).copied().collect();
             let Some(member) = self.members.get_mut(&pid) else { continue };
             match &mut member.duty {
                 Duty::Anchored { .. } => match prove(&member.record) {
@@ -302,7 +312,9 @@ impl Crew {
         self.by_task.remove(&member.task);
         let may_linger = !outcome.survivors.is_empty();
         self.bulletins.push(member.bulletin(News::Gone(outcome)));
-        if !may_linger {
+        if may_linger {
+            self.lingering.push(pid);
+        } else {
             member.anchor.reap();
         }
     }
