@@ -46,16 +46,17 @@ impl Checkout {
             copy.arg("-rL").arg(from).arg(dir.path().join(to));
             assert!(copy.status().unwrap().success());
         }
-        Self { dir, user: "" }
+        // Anyone else is root only in the namespace, and steps down again.
+        let user = if Uid::effective().is_root() { "" } else { "unshare --map-user=65534" };
+        Self { dir, user }
     }
 
     fn of_an_ordinary_user() -> Self {
-        let user = if Uid::effective().is_root() {
-            "setpriv --reuid=65534 --regid=65534 --clear-groups"
-        } else {
-            "unshare --map-user=65534"
-        };
-        Self { user, ..Self::new() }
+        let mut checkout = Self::new();
+        if Uid::effective().is_root() {
+            checkout.user = "setpriv --reuid=65534 --regid=65534 --clear-groups";
+        }
+        checkout
     }
 
     /// Runs a shell script in private PID and network namespaces, where every port is free.
