@@ -89,6 +89,7 @@ pub fn serve() -> Result<ExitCode> {
             && fs::read_link(PID_NAMESPACE)? != outer_namespace,
         "a job kills every process that it can see, so it plays only as PID 1 of a new, empty PID namespace"
     );
+    sys::heed_cancelling_signals()?;
     sys::raise_loopback().context("cannot bring up the loopback interface")?;
     mount(Some("tmpfs"), &scratch, Some("tmpfs"), MsFlags::empty(), Some("mode=700"))?;
     // Older kernels allow no pid this high, which only makes one check a little less sharp.

@@ -59,6 +59,15 @@ pub fn discard_zombies() -> nix::Result<()> {
     unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigIgn) }.map(drop)
 }
 
+/// Undoes what `&` and `nohup` do, which would otherwise reach the product and deafen it.
+pub fn heed_cancelling_signals() -> nix::Result<()> {
+    for ignored in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+        // SAFETY: no handler is installed.
+        unsafe { signal::signal(ignored, SigHandler::SigDfl) }?;
+    }
+    Ok(())
+}
+
 /// Another process's soft `RLIMIT_LOCKS`.
 pub fn lock_limit(pid: Pid) -> Option<u64> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
