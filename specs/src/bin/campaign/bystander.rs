@@ -47,7 +47,7 @@ fn marker(entry: &str, token: &str) -> Vec<String> {
 }
 
 /// A token that differs in its last digit.
-pub fn other_token(token: &str) -> String {
+fn other_token(token: &str) -> String {
     let (kept, last) = token.split_at(token.len() - 1);
     format!("{kept}{}", if last == "0" { "1" } else { "0" })
 }

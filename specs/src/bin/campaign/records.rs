@@ -9,8 +9,6 @@ use nix::unistd::Pid;
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use crate::bystander::other_token;
-
 /// The id of the abandoned run that planted records belong to.
 const PLANTED_RUN: &str = "0123456789ab";
 
@@ -82,7 +80,8 @@ impl Record {
         self.document.to_string().into_bytes()
     }
 
-    /// The name of some damage, and this record's bytes with it. They no longer prove anything.
+    /// The name of some damage, and this record's bytes with it. They no longer prove anything:
+    /// no damage here may equal a bystander's disguise, or the two near misses would match.
     pub fn corrupted(&self, rng: &mut StdRng) -> (&'static str, Vec<u8>) {
         let with = |key: &str, value: Value| {
             let mut document = self.document.clone();
@@ -100,10 +99,10 @@ impl Record {
             ("random bytes", rng.random::<[u8; 32]>().to_vec()),
             ("no token", with("ownershipToken", Value::Null)),
             ("an empty token", with("ownershipToken", json!(""))),
-            ("another token", with("ownershipToken", json!(other_token(&self.token)))),
+            ("another token", with("ownershipToken", json!(format!("0{}", self.token)))),
             ("half the token", with("ownershipToken", json!(self.token[..self.token.len() / 2]))),
             ("a relative entry", with("entry", json!(self.entry[1..]))),
-            ("a prefix of the entry", with("entry", json!(self.entry[..self.entry.len() - 1]))),
+            ("a prefix of the entry", with("entry", json!(self.entry[..self.entry.len() - 2]))),
             ("a pgid of -1, 0 or 1", with("pgid", json!(rng.random_range(-1..=1)))),
             ("a negated pgid", with("pgid", json!(-pgid))),
             ("a pgid that wraps to the real one", with("pgid", json!(pgid + (1 << 32)))),
