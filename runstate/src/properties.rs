@@ -88,7 +88,7 @@ proptest! {
         let is_usable = ["2", "7001", "2147483647"].contains(&pgid)
             && entry == "\"/a\""
             && ["\"7001\"", "\"/a\"", "\"a\""].contains(&token)
-            && !["1e999", "\"\\ud800\"", "[[["].contains(&grace);
+            && grace != "[[[";
         match Record::from_json(json.as_bytes()) {
             Ok(_) => prop_assert!(is_usable),
             Err(refusal) => prop_assert!(!is_usable && matches!(refusal, Refusal::Malformed(_))),

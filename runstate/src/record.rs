@@ -64,23 +64,7 @@ impl Record {
     /// Reads one record. The error is [`Refusal::Malformed`], or [`Refusal::Foreign`] for a newer
     /// format.
     pub fn from_json(json: &[u8]) -> Result<Self, Refusal> {
-        Self::from_value(&parse(json)?)
-    }
-
-    pub(crate) fn from_value(value: &Value) -> Result<Self, Refusal> {
-        if let Some(version) = value["version"].as_u64().filter(|&v| v > FORMAT_VERSION.into()) {
-            return Err(Refusal::Foreign(format!("it has the newer format {version}")));
-        }
-        let text = |key: &str| value[key].as_str().unwrap_or_default();
-        let malformed = |cause: InvalidIdentity| Refusal::Malformed(cause.to_string());
-        Ok(Self {
-            version: FORMAT_VERSION,
-            pgid: Pgid::new(value["pgid"].as_i64().unwrap_or_default()).map_err(malformed)?,
-            entry: Entry::new(text("entry")).map_err(malformed)?,
-            ownership_token: Token::new(text("ownershipToken")).map_err(malformed)?,
-            // Other launchers may use these names for other things. The proof needs none of them.
-            details: Details::deserialize(value).unwrap_or_default(),
-        })
+        Draft::parse(json)?.check()
     }
 
     /// The record as it is stored.
@@ -122,6 +106,43 @@ impl Record {
     }
 }
 
-pub(crate) fn parse(json: &[u8]) -> Result<Value, Refusal> {
-    serde_json::from_slice(json).map_err(|cause| Refusal::Malformed(format!("not JSON: {cause}")))
+/// A record as it was read. Its keys may hold anything.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Draft {
+    version: Value,
+    pub(crate) pgid: Value,
+    pub(crate) entry: Value,
+    ownership_token: Value,
+    #[serde(skip)]
+    pub(crate) details: Details,
+}
+
+impl Draft {
+    pub(crate) fn parse(json: &[u8]) -> Result<Self, Refusal> {
+        // serde would also read a list, by position.
+        if !json.trim_ascii_start().starts_with(b"{") {
+            return Err(Refusal::Malformed("it is no JSON object".to_owned()));
+        }
+        let draft = serde_json::from_slice(json)
+            .map_err(|cause| Refusal::Malformed(format!("it cannot be parsed: {cause}")))?;
+        // Other launchers may use these names for other things. The proof needs none of them.
+        Ok(Self { details: serde_json::from_slice(json).unwrap_or_default(), ..draft })
+    }
+
+    pub(crate) fn check(self) -> Result<Record, Refusal> {
+        if let Some(version) = self.version.as_u64().filter(|&found| found > FORMAT_VERSION.into())
+        {
+            return Err(Refusal::Foreign(format!("it has the newer format {version}")));
+        }
+        let malformed = |cause: InvalidIdentity| Refusal::Malformed(cause.to_string());
+        Ok(Record {
+            version: FORMAT_VERSION,
+            pgid: Pgid::new(self.pgid.as_i64().unwrap_or_default()).map_err(malformed)?,
+            entry: Entry::new(self.entry.as_str().unwrap_or_default()).map_err(malformed)?,
+            ownership_token: Token::new(self.ownership_token.as_str().unwrap_or_default())
+                .map_err(malformed)?,
+            details: self.details,
+        })
+    }
 }

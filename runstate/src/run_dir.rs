@@ -126,7 +126,7 @@ impl RunDir {
                 paths.push(path);
             }
         }
-        paths.sort_unstable();
+        paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         Ok(paths)
     }
 

@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Finding, Sweep, SweepError, SweepReport};
 use crate::ladder::{Ladder, SURVIVAL};
 use crate::proof::prove_all;
-use crate::record::{self, Record};
+use crate::record::{Draft, Record};
 use crate::store::lock_within;
 
 const SIZE_LIMIT: u64 = 16 << 20;
@@ -87,9 +86,8 @@ fn judge(options: &Sweep, children: &[&RawValue]) -> Vec<Finding> {
     let mut distinct: Vec<(Record, Vec<usize>)> = Vec::new();
     let mut places = HashMap::new();
     for (index, child) in children.iter().enumerate() {
-        let value = record::parse(child.get().as_bytes());
-        let mut finding = Finding::owned(value.as_ref().unwrap_or(&Value::Null));
-        match value.and_then(|value| Record::from_value(&value)) {
+        let (mut finding, record) = Finding::open(Draft::parse(child.get().as_bytes()));
+        match record {
             Ok(record) => {
                 let identity = (record.pgid(), record.entry().clone(), record.token().clone());
                 let place = *places.entry(identity).or_insert_with(|| {

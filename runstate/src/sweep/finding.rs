@@ -4,11 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 
 use crate::ladder::{Outcome, Process};
 use crate::proof::Refusal;
-use crate::record::FORMAT_VERSION;
+use crate::record::{Draft, FORMAT_VERSION, Record};
 
 /// What a sweep made of a record. Only `Stopped` involves a signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,18 +79,21 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// A record that is proven, and not yet stopped.
-    pub(super) fn owned(record: &Value) -> Self {
-        let text = |key: &str| record[key].as_str().map(str::to_owned);
+    /// Checks a record. The finding says `Owned` until it is told otherwise.
+    pub(super) fn open(draft: Result<Draft, Refusal>) -> (Self, Result<Record, Refusal>) {
+        (Self::owned(draft.as_ref().unwrap_or(&Draft::default())), draft.and_then(Draft::check))
+    }
+
+    fn owned(record: &Draft) -> Self {
         Self {
-            pgid: record["pgid"].as_i64(),
-            entry: text("entry"),
+            pgid: record.pgid.as_i64(),
+            entry: record.entry.as_str().map(str::to_owned),
             verdict: Verdict::Owned,
             forced: false,
             survivors: Vec::new(),
             suspects: Vec::new(),
-            run: text("run"),
-            name: text("name"),
+            run: record.details.run.map(String::from),
+            name: record.details.name.clone(),
             reason: "its entry and token match".to_owned(),
             kept: false,
         }

@@ -6,13 +6,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::{Finding, Sweep, SweepError, SweepReport, Verdict};
 use crate::id::RunId;
 use crate::ladder::{Ladder, SURVIVAL};
 use crate::proof::{Refusal, prove_all};
-use crate::record::{self, Record};
+use crate::record::{Draft, Record};
 use crate::run_dir::{Keep, RunDir, open_own_file, read_own_file, remove_tree};
 use crate::store::{StateDir, StateError, UNNAMED_PREFIX, lock_within};
 
@@ -72,16 +70,14 @@ pub(super) fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, Sw
 
 /// `None` if the record is gone, or outside the sweep's scope.
 fn read(options: &Sweep, run: &RunDir, path: PathBuf, is_live: bool) -> Option<Case> {
-    let value = match read_own_file(&path) {
-        Ok(json) => record::parse(&json),
+    let (finding, record) = Finding::open(match read_own_file(&path) {
+        Ok(json) => Draft::parse(&json),
         Err(cause) => Err(match cause.kind() {
             io::ErrorKind::NotFound => return None,
             io::ErrorKind::InvalidData => Refusal::Malformed(cause.to_string()),
             _ => Refusal::Unreadable(format!("the record cannot be read: {cause}")),
         }),
-    };
-    let finding = Finding::owned(value.as_ref().unwrap_or(&Value::Null));
-    let record = value.and_then(|value| Record::from_value(&value));
+    });
     if record.as_ref().is_ok_and(|record| !covers(options, record)) {
         return None;
     }

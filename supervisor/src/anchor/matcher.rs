@@ -26,10 +26,10 @@ impl Matcher {
     pub fn feed(&mut self, output: &[u8]) -> Vec<usize> {
         let mut matched = Vec::new();
         let is_line_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
-        for piece in output.split_inclusive(is_line_end) {
-            if self.pending.is_empty() {
-                break;
-            }
+        let mut pieces = output.split_inclusive(is_line_end);
+        while !self.pending.is_empty()
+            && let Some(piece) = pieces.next()
+        {
             let ends_line = piece.last().is_some_and(is_line_end);
             let text = &piece[..piece.len() - usize::from(ends_line)];
             self.colours.strip_next(text).for_each(|plain| self.line.extend_from_slice(plain));

@@ -32,6 +32,7 @@ pub struct Job {
     pub exec: Exec,
     pub cwd: CString,
     /// `KEY=VALUE`, each ended by a NUL.
+    #[serde(with = "serde_bytes")]
     pub env: Vec<u8>,
     /// Without it, the program gets the anchor's standard streams.
     pub capture: Option<Capture>,

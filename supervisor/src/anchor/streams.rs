@@ -8,8 +8,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 
-use rustix::buffer::spare_capacity;
-
 use super::Launcher;
 use super::log::Log;
 use super::matcher::Matcher;
@@ -17,7 +15,9 @@ use super::protocol::{Capture, Message};
 use crate::sys;
 
 const CHUNK: usize = 128 << 10;
-const LARGE_PIPE: usize = 1 << 20;
+const PAGE: usize = 4096;
+/// The most to which an unprivileged service can grow its pipe.
+const LARGEST_PIPE: usize = 1 << 20;
 
 pub struct Streams {
     /// Both ends stay open here: stdin never ends, and a stop command can write to the same log.
@@ -80,22 +80,25 @@ impl Streams {
     /// an endless writer cannot keep the anchor from its other work.
     pub fn pump(&mut self, launcher: &mut Launcher) {
         let mut moved = 0;
-        self.buffer.reserve(CHUNK);
-        while moved < LARGE_PIPE
-            && let Ok(length @ 1..) =
-                rustix::io::read(&self.reader, spare_capacity(&mut self.buffer))
+        let mut buffer = std::mem::take(&mut self.buffer);
+        // Copies between buffers that are a few bytes out of step are slow on some AMD processors.
+        buffer.reserve(CHUNK + PAGE);
+        let start = buffer.as_ptr().align_offset(PAGE);
+        let space = &mut buffer.spare_capacity_mut()[start..start + CHUNK];
+        while moved < LARGEST_PIPE
+            && let Ok((output @ [_, ..], _)) = rustix::io::read(&self.reader, &mut *space)
         {
-            if let Err(cause) = self.log.write(&self.buffer) {
+            if let Err(cause) = self.log.write(output) {
                 self.report_log_failure(&cause, launcher);
             }
-            for id in self.matcher.feed(&self.buffer) {
+            for id in self.matcher.feed(output) {
                 launcher.tell(&Message::Matched(id));
             }
-            self.buffer.clear();
-            moved += length;
+            moved += output.len();
         }
+        self.buffer = buffer;
         if moved > CHUNK / 4 && !std::mem::replace(&mut self.is_pipe_large, true) {
-            sys::grow_pipe(&self.reader, LARGE_PIPE);
+            sys::grow_pipe(&self.reader, 2 * CHUNK);
         }
         self.has_news |= moved > 0;
         self.pass_on_news(launcher);

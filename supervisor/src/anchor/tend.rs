@@ -123,11 +123,17 @@ impl Anchor<'_> {
     ) -> Result<Child, SpawnError> {
         let streams = self.streams.as_ref();
         let notify = streams.and_then(|streams| streams.notify_variable.as_deref());
-        let variables = self.job.env.split_inclusive(|&byte| byte == 0);
+        let mut block = self.job.env.as_slice();
+        let variables = std::iter::from_fn(|| {
+            let variable = CStr::from_bytes_until_nul(block).ok()?;
+            block = &block[variable.count_bytes() + 1..];
+            Some(variable)
+        });
         let env: Vec<_> = variables
             // An outer supervisor's socket is not for a service of ours.
-            .filter(|variable| streams.is_none() || !variable.starts_with(b"NOTIFY_SOCKET="))
-            .filter_map(|variable| CStr::from_bytes_with_nul(variable).ok())
+            .filter(|variable| {
+                streams.is_none() || !variable.to_bytes().starts_with(b"NOTIFY_SOCKET=")
+            })
             .chain(notify)
             .collect();
         let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
