@@ -57,6 +57,11 @@ pub enum Event {
     Output {
         service: usize,
     },
+    /// So many bytes at the end of a service's log were written while it stopped.
+    PartingWords {
+        service: usize,
+        bytes: u64,
+    },
     Exited {
         who: Who,
         exit: Exit,

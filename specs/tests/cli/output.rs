@@ -177,3 +177,11 @@ fn kept_logs_stay_within_256_mib_in_all() {
     let usage = shell(format!("du -sm {STATE} | cut -f1")).exits(0).json();
     assert!((95..=256).contains(&usage.as_i64().unwrap()), "{usage} MiB");
 }
+
+#[test]
+fn what_a_service_prints_as_it_stops_does_not_push_out_the_tail() {
+    world!();
+    script("noisy", "trap 'seq 100 150; exit' INT; echo the cause; while :; do sleep 0.05; done");
+    let run = harness("run --start ./noisy --ready 'text:the cause' -- false").exits(1);
+    run.says("s1 | the cause").says("s1 | 150").omits("s1 | 140");
+}

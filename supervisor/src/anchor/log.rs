@@ -39,6 +39,10 @@ impl Log {
         Ok(())
     }
 
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
     pub fn finish(&self) -> io::Result<()> {
         if self.written > LOG_LIMIT { keep_newest(&self.path, LOG_LIMIT) } else { Ok(()) }
     }

@@ -87,6 +87,8 @@ pub enum Message {
     Matched(usize),
     Notified,
     LogFailed(String),
+    /// So many bytes at the end of the log were written after the stop began.
+    PartingWords(u64),
     Exited(Exit),
     /// Nothing is left of the tree, and nobody asked for that.
     Emptied,

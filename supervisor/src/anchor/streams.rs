@@ -29,6 +29,7 @@ pub struct Streams {
     log: Log,
     matcher: Matcher,
     buffer: Vec<u8>,
+    written_before_stop: Option<u64>,
     is_pipe_large: bool,
     was_notified: bool,
     has_log_failed: bool,
@@ -55,6 +56,7 @@ impl Streams {
             log: Log::new(capture.log.clone().into()),
             matcher: Matcher::new(&capture.patterns).map_err(io::Error::other)?,
             buffer: Vec::new(),
+            written_before_stop: None,
             is_pipe_large: false,
             was_notified: false,
             has_log_failed: false,
@@ -129,8 +131,18 @@ impl Streams {
         }
     }
 
+    pub fn mark_stop(&mut self, launcher: &mut Launcher) {
+        self.pump(launcher);
+        self.written_before_stop = Some(self.log.written());
+    }
+
     pub fn finish(&mut self, launcher: &mut Launcher) {
         self.pump(launcher);
+        if let Some(parting @ 1..) =
+            self.written_before_stop.map(|before| self.log.written() - before)
+        {
+            launcher.tell(&Message::PartingWords(parting));
+        }
         if let Err(cause) = self.log.finish() {
             self.report_log_failure(&cause, launcher);
         }

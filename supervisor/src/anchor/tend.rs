@@ -290,6 +290,7 @@ impl Anchor<'_> {
     }
 
     fn begin_stop(&mut self, tree: Owned) -> Stage {
+        self.streams.iter_mut().for_each(|streams| streams.mark_stop(self.launcher));
         let Some((exec, timeout)) = self.job.stop_command.take() else {
             return self.begin_ladder(tree);
         };

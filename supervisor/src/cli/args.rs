@@ -202,7 +202,7 @@ pub struct StackArgs {
     #[arg(long, value_name = "D", value_parser = duration)]
     pub ready_timeout: Option<Duration>,
     /// What the children do when the launcher is killed [default: stop]
-    #[arg(long, value_name = "WHAT")]
+    #[arg(long, value_name = "stop|leave", hide_possible_values = true)]
     pub on_crash: Option<OnCrash>,
     /// Copy service output to stderr, as a run with no test does
     #[arg(long)]

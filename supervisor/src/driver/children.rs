@@ -123,6 +123,9 @@ impl Driver {
                 }
                 self.inputs.push_back(Input::Exited(Who::Service(service), exit));
             }
+            Message::PartingWords(bytes) => {
+                self.remarks.push(Event::PartingWords { service, bytes })
+            }
             Message::Emptied => self.inputs.push_back(Input::Emptied(service)),
             Message::OrphanCrashed(exit) => {
                 self.inputs.push_back(Input::OrphanCrashed(service, exit))

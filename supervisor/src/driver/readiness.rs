@@ -234,7 +234,8 @@ impl Driver {
 
     fn conclude_probe_command(&mut self, slot: Slot, heard: Option<Heard>, survivors: &[Process]) {
         let output = probe_output_path(&self.run.dir, slot);
-        let last_words: String = tail(&output, 1).iter().map(|line| format!(": {line}")).collect();
+        let last_words: String =
+            tail(&output, 0..u64::MAX, 1).iter().map(|line| format!(": {line}")).collect();
         let _ = std::fs::remove_file(output);
         let heard = heard.unwrap_or_else(|| Err("could not be started".to_owned()));
         self.prober.hear(slot, heard.map_err(|how| how + &last_words));

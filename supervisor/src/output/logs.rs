@@ -1,6 +1,7 @@
 //! Reading a service's log: its tail, or each new piece as it grows.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -33,11 +34,11 @@ fn lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     whole.flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
 }
 
-/// The last lines that are not blank, as plain text.
-pub fn tail(path: &Path, count: usize) -> Vec<String> {
+/// The last lines that are not blank, as plain text. `part` counts bytes back from the log's end.
+pub fn tail(path: &Path, part: Range<u64>, count: usize) -> Vec<String> {
     let Some(file) = open(path) else { return Vec::new() };
-    let end = length(&file);
-    let bytes = read(&file, end.saturating_sub(CHUNK), end);
+    let [end, start] = [part.start, part.end].map(|back| length(&file).saturating_sub(back));
+    let bytes = read(&file, start.max(end.saturating_sub(CHUNK)), end);
     let shorten = |line: String| {
         let (start, rest) =
             line.split_at(line.char_indices().nth(TAIL_LINE / 2).map_or(line.len(), |(at, _)| at));

@@ -44,6 +44,7 @@ pub fn line(event: &Event, summary: &Summary) -> Option<String> {
         | Event::Waiting { .. }
         | Event::AllReady
         | Event::Output { .. }
+        | Event::PartingWords { .. }
         | Event::Hurried => {
             return None;
         }

@@ -14,6 +14,7 @@ use crate::failure::{Failure, Kind};
 use crate::output::tail;
 
 const TAIL_LINES: usize = 10;
+const PARTING_LINES: usize = 3;
 const MOST_TAILS: usize = 10;
 
 #[derive(Debug)]
@@ -36,6 +37,7 @@ pub struct ServiceSummary {
     pub reused: bool,
     pub exit: Option<Exit>,
     pub stop: StopOutcome,
+    parting_bytes: u64,
 }
 
 #[derive(Debug, Default)]
@@ -55,6 +57,7 @@ impl Summary {
             reused: false,
             exit: None,
             stop: StopOutcome::default(),
+            parting_bytes: 0,
         };
         Self {
             parent: info.parent,
@@ -97,6 +100,10 @@ impl Summary {
             }
             Event::Exited { who: Who::Service(service), exit } => {
                 self.services[*service].exit = Some(*exit);
+                None
+            }
+            Event::PartingWords { service, bytes } => {
+                self.services[*service].parting_bytes = *bytes;
                 None
             }
             Event::Stopping { who: Who::Service(service) } => (self.services[*service].view.state
@@ -168,7 +175,9 @@ impl Summary {
         {
             failure = failure.detail("exit", format!("it {exit}"));
         }
-        match service.log_excerpt() {
+        let is_about_the_stop =
+            matches!(failure.kind, Kind::Crashed | Kind::StopCommand | Kind::Survivor);
+        match service.log_excerpt(if is_about_the_stop { TAIL_LINES } else { PARTING_LINES }) {
             Some(excerpt) => format!("{failure}\n  log    {excerpt}"),
             None if service.view.pid.is_some() => format!("{failure}\n  log    it printed nothing"),
             None => failure.to_string(),
@@ -190,18 +199,25 @@ impl Summary {
         };
         let others = self.services.iter().filter(|service| !is_named(&service.view.name));
         let tails = others.filter_map(|service| {
-            Some(format!("{}: {}", service.view.name, service.log_excerpt()?))
+            Some(format!("{}: {}", service.view.name, service.log_excerpt(PARTING_LINES)?))
         });
         tails.take(MOST_TAILS).collect()
     }
 }
 
 impl ServiceSummary {
-    fn log_excerpt(&self) -> Option<String> {
+    /// What a service prints as it is stopped must not push out what explains the failure.
+    fn log_excerpt(&self, parting_lines: usize) -> Option<String> {
         let ServiceView { name, log, .. } = &self.view;
-        let lines = tail(log, TAIL_LINES);
-        let quoted: String = lines.iter().map(|line| format!("\n  {name} | {line}")).collect();
-        (!lines.is_empty())
+        let quote = |lines: Vec<String>| {
+            lines.iter().map(|line| format!("\n  {name} | {line}")).collect::<String>()
+        };
+        let mut quoted = quote(tail(log, self.parting_bytes..u64::MAX, TAIL_LINES));
+        let parting = quote(tail(log, 0..self.parting_bytes, parting_lines));
+        if !parting.is_empty() {
+            quoted += &format!("\n  and as it was stopped:{parting}");
+        }
+        (!quoted.is_empty())
             .then(|| format!("last lines below; all of it in {}{quoted}", log.display()))
     }
 }
