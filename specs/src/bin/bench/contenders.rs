@@ -10,11 +10,16 @@ use crate::lab::{self, Lab};
 const AWAIT_PORTS: &str =
     r#"for port; do until : <>"/dev/tcp/127.0.0.1/$port"; do sleep 0.001; done 2>/dev/null; done"#;
 
+/// The same as most scripts have it: each try in a subshell, with a longer pause.
+const AWAIT_PORTS_PLAINLY: &str =
+    r#"for port; do until (: >"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do sleep 0.01; done; done"#;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contender {
     Floor,
     Harness,
     Bash,
+    TunedBash,
     Honcho,
     Concurrently,
     StartServerAndTest,
@@ -22,7 +27,7 @@ pub enum Contender {
 
 impl Contender {
     /// Those that need no installing.
-    pub const AT_HAND: [Self; 3] = [Self::Floor, Self::Harness, Self::Bash];
+    pub const AT_HAND: [Self; 4] = [Self::Floor, Self::Harness, Self::Bash, Self::TunedBash];
     pub const PEERS: [Self; 3] = [Self::Honcho, Self::Concurrently, Self::StartServerAndTest];
 
     pub fn name(self) -> &'static str {
@@ -30,6 +35,7 @@ impl Contender {
             Self::Floor => "floor",
             Self::Harness => "neo-harness",
             Self::Bash => "bash with trap",
+            Self::TunedBash => "bash with trap, tuned",
             Self::Honcho => "honcho",
             Self::Concurrently => "concurrently with wait-on",
             Self::StartServerAndTest => "start-server-and-test",
@@ -51,11 +57,12 @@ impl Contender {
                 command = lab.command(lab.programs.join("floor"));
                 command.arg(&server).args(&ports);
             }
-            Self::Bash => {
+            Self::Bash | Self::TunedBash => {
+                let wait = if self == Self::Bash { AWAIT_PORTS_PLAINLY } else { AWAIT_PORTS };
                 let script = format!(
                     r#"trap 'kill $(jobs -p); wait' EXIT
                     for port; do "$0" "$port" & done
-                    {AWAIT_PORTS}
+                    {wait}
                     /bin/true"#
                 );
                 command = lab.command("/bin/bash");

@@ -41,12 +41,13 @@ fn compare(lab: &Lab, peers: &[Contender]) -> Result<Vec<Row>> {
         let samples = Samples::interleave(&rounds, |turn| time_job(lab, contenders[turn], count))?;
 
         let title = format!("{count} service{}", if count == 1 { "" } else { "s" });
-        let [floor, harness, bash] = [0, 1, 2].map(|index| &samples[index]);
+        let [floor, harness, bash, tuned] = [0, 1, 2, 3].map(|index| &samples[index]);
         rows.push(
             Row::ratio(&format!("{title}, against the floor"), harness, floor, limit).aim(1.5),
         );
         if count == 20 {
             rows.push(Row::ratio(&format!("{title}, against bash"), harness, bash, 1.0));
+            rows.push(Row::ratio(&format!("{title}, against tuned bash"), harness, tuned, 1.0));
         }
         panels.push(Panel { title, samples });
     }
