@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 use std::fs;
+use std::io::ErrorKind;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::Command;
@@ -156,7 +157,11 @@ impl Run {
     /// Listens, as a stranger, on this service's port if that is fixed.
     pub fn squat(&mut self, part: Part) -> Result<()> {
         if let Some(port) = part.service.and_then(|place| self.plan.services[place].port) {
-            self.squatters.push(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?);
+            match TcpListener::bind((Ipv4Addr::LOCALHOST, port)) {
+                // A storm's sleepers keep the listener of their dead parent.
+                Err(error) if error.kind() == ErrorKind::AddrInUse => {}
+                listener => self.squatters.push(listener?),
+            }
         }
         Ok(())
     }
