@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# The safeguards that scripts/safeguards removes, one at a time:
+#
+#   safeguard NAME SPEC COMPLAINT FILE OLD NEW [OLD NEW]...
+#
+# With each OLD in FILE replaced by its NEW, SPEC must fail, and the campaign must make COMPLAINT.
+
+safeguard token-comparison \
+  no_wrong_kill::same_entry_with_another_token_is_not_signalled 'wrong kill' \
+  runstate/src/identity.rs \
+  'pair[1] == owner.as_bytes()' 'pair[1].starts_with(OWNER_FLAG.as_bytes())'
+
+safeguard entry-comparison \
+  no_wrong_kill::same_token_with_another_checkouts_entry_is_not_signalled 'wrong kill' \
+  runstate/src/identity.rs \
+  'pair[0] == entry.0.as_bytes()' 'true'
+
+safeguard whole-arguments \
+  no_wrong_kill::prefix_suffix_or_substring_of_the_token_is_not_signalled 'wrong kill' \
+  runstate/src/identity.rs \
+  'pair[0] == entry.0.as_bytes()' 'pair[0].starts_with(entry.0.as_bytes())' \
+  'pair[1] == owner.as_bytes()' 'pair[1].starts_with(owner.as_bytes())'
+
+safeguard pin \
+  no_wrong_kill::id_recycled_while_a_signal_is_on_its_way_is_not_signalled 'wrong kill' \
+  runstate/src/sys/pin.rs \
+  'self.send(signal as i32, 0)' \
+  'nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.pid), signal)'
+
+safeguard gate \
+  identity::program_does_not_start_until_its_record_exists 'leak' \
+  supervisor/src/driver/crew.rs \
+  'channel.send(&Order::Start(Box::new(job)));' '' \
+  'let pid = anchor.pid();' \
+  'let pid = anchor.pid();
+   Channel::<Order, Message>::new(ours.try_clone()?).send(&Order::Start(Box::new(job)));'
+
+safeguard subreaper \
+  teardown::detached_descendants_that_hold_stdout_are_stopped 'leak' \
+  supervisor/src/anchor/mod.rs \
+  'sys::adopt_orphans()?;' ''
+
+safeguard repeated-kill \
+  teardown::sleepers_forked_all_through_teardown_are_all_killed 'leak' \
+  runstate/src/ladder.rs \
+  'self.kills += 1;' 'self.kills += 1; if self.kills > 1 { return; }'
+
+safeguard run-lock \
+  no_wrong_kill::second_run_and_sweep_leave_a_live_run_untouched 'wrong status' \
+  runstate/src/run_dir.rs \
+  'lock.lock()?;' ''
+
+safeguard listener-check \
+  exit_status::bystander_that_takes_the_port_while_the_service_boots_is_no_pass 'false pass' \
+  supervisor/src/health.rs \
+  'if self.is_held_by_program(service, endpoint) {' 'if true {'
