@@ -59,10 +59,7 @@ impl Trial<'_> {
             verdict != Some(Exit::Code(0)) || run.earned_pass,
             "false pass: run {index} exited 0, but its test did not pass against living servers"
         );
-        ensure!(
-            ending != Ending::NeverReady || run.server(run.plan.test).is_none(),
-            "false pass: the test of run {index} began though a service never served"
-        );
+
         if index == VICTIM && self.harm.struck {
             return Ok(());
         }

@@ -145,6 +145,10 @@ impl Run {
                     recorded || self.records_in_doubt,
                     "leak: began before its record: {note:?}"
                 );
+                ensure!(
+                    self.plan.ending != Ending::NeverReady || note.part != self.plan.test,
+                    "false pass: a test began though a service never served: {note:?}"
+                );
                 if note.part.shape == Shape::Squatted {
                     self.squat(note.part)?;
                 }
