@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -145,6 +146,19 @@ pub struct ServiceView {
     pub log: PathBuf,
 }
 
+/// The run's settings that also hold for the command of an `exec`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TestTerms {
+    /// The grace period.
+    pub grace: Option<Duration>,
+    /// The time limit.
+    pub timeout: Option<Duration>,
+    /// Whether a leak or SIGKILL fails a pass.
+    pub strict: bool,
+    /// What is left running.
+    pub spare: Vec<String>,
+}
+
 /// One line of the journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -157,6 +171,9 @@ pub enum JournalEntry {
     Ready {
         /// The variables that the run gives its test.
         env: BTreeMap<String, String>,
+        /// How it supervises a test.
+        #[serde(default)]
+        terms: TestTerms,
     },
     /// What the run is for.
     Task(String),
@@ -193,6 +210,8 @@ pub struct RunView {
     pub services: Vec<ServiceView>,
     /// The run's variables, once it is ready.
     pub env: Option<BTreeMap<String, String>>,
+    /// How it supervises a test, once it is ready.
+    pub terms: TestTerms,
     /// The newest task.
     pub task: Option<String>,
     /// What went wrong, once the run is over.
@@ -208,7 +227,14 @@ impl RunView {
             JournalEntry::Run(info) if info.version <= FORMAT_VERSION => *info,
             _ => return None,
         };
-        let mut view = Self { info, services: Vec::new(), env: None, task: None, ended: None };
+        let mut view = Self {
+            info,
+            services: Vec::new(),
+            env: None,
+            terms: TestTerms::default(),
+            task: None,
+            ended: None,
+        };
         let mut places = HashMap::new();
         for entry in entries.flatten() {
             match entry {
@@ -219,7 +245,7 @@ impl RunView {
                         None => view.services.push(service),
                     }
                 }
-                JournalEntry::Ready { env } => view.env = Some(env),
+                JournalEntry::Ready { env, terms } => (view.env, view.terms) = (Some(env), terms),
                 JournalEntry::Task(task) => view.task = Some(task).filter(|task| !task.is_empty()),
                 JournalEntry::Ended { failures } => view.ended = Some(failures),
                 JournalEntry::Run(_) => {}

@@ -67,6 +67,7 @@ pub mod internal {
     pub use crate::identity::{ANCHOR_NAME, AnchorArgs};
     pub use crate::journal::{
         Endpoint, Journal, JournalEntry, Parent, Role, RunInfo, RunView, ServiceState, ServiceView,
+        TestTerms,
     };
     pub use crate::ladder::{Ladder, Policy, Progress, SURVIVAL};
     pub use crate::logs::{LOG_LIMIT, keep_newest};

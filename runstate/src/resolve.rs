@@ -76,6 +76,9 @@ pub enum ResolveError {
         "no run is live in this checkout\nstart one with `neo-harness up`, or name another checkout's with --run ID"
     )]
     Nothing,
+    /// There is none, but one has crashed.
+    #[error("no run is live in this checkout, and {} is abandoned\n`neo-harness sweep` stops what it left", .0.title())]
+    Abandoned(Box<RunInfo>),
     /// There are several.
     #[error("{} runs are live in this checkout; say which with --run ID{}", .0.len(), list(.0))]
     Ambiguous(Vec<RunInfo>),
@@ -124,7 +127,11 @@ pub fn resolve(state: &StateDir, question: Question<'_>) -> Result<Resolved, Res
     let mut candidates = state.live_runs()?;
     candidates.retain(|run| run.root == question.root && run.guest_of.is_none());
     match candidates.len() {
-        0 => Err(ResolveError::Nothing),
+        0 => {
+            let mut others = state.runs()?.into_iter().filter_map(|run| run.info());
+            let abandoned = others.find(|run| run.root == question.root && run.guest_of.is_none());
+            Err(abandoned.map_or(ResolveError::Nothing, |run| ResolveError::Abandoned(run.into())))
+        }
         1 => Ok(Resolved {
             info: candidates.remove(0),
             spawn: None,

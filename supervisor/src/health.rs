@@ -3,7 +3,7 @@
 //! Nothing here sends a signal, so a recycled id can at worst spoil a verdict towards failure.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -130,6 +130,21 @@ pub fn describe_socket(path: &Path) -> String {
     format!("the socket {}", path.display())
 }
 
+/// A service's port, if none of the endpoints is there. It need not be open, but must not be a
+/// stranger's. A one-shot's is for others to serve.
+pub fn unvisited_port(service: &ServiceView, visited: &[Endpoint]) -> Option<Endpoint> {
+    let port = service.port.filter(|&port| visited.iter().all(|endpoint| endpoint.port != port))?;
+    (service.role != Role::Oneshot).then_some(Endpoint { address: None, port })
+}
+
+/// Where a service's tree does listen, for the message when it is not where it was expected.
+pub fn listening_addresses(service: &ServiceView) -> Vec<SocketAddr> {
+    let held: Vec<u64> = tree_of(service).into_iter().flat_map(sys::sockets_of).flatten().collect();
+    let own =
+        sys::listeners().into_iter().flatten().filter(|listener| held.contains(&listener.inode));
+    own.map(|listener| SocketAddr::new(listener.address, listener.port)).collect()
+}
+
 /// Whether the program, or for a daemon anything that it started, is running.
 pub fn is_running(service: &ServiceView) -> bool {
     let (Some(anchor), Some(program)) = (service.pgid, service.pid) else { return false };
@@ -153,6 +168,10 @@ pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: &str) -> 
         ServiceState::Reused => false,
         ServiceState::Waiting | ServiceState::Starting | ServiceState::Stopped => return None,
     };
+    let at_own_port = unvisited_port(service, &service.serves)
+        .filter(|_| is_ours)
+        .map(|port| (describe_endpoint(port), listeners.holder(service, port)))
+        .filter(|(_, holder)| *holder != Holder::Nobody);
     let at_endpoint = |&endpoint: &Endpoint| {
         let holder = match is_ours {
             true => listeners.holder(service, endpoint),
@@ -162,7 +181,7 @@ pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: &str) -> 
     };
     let at_sockets =
         service.sockets.iter().map(|path| (describe_socket(path), socket_holder(service, path)));
-    service.serves.iter().map(at_endpoint).chain(at_sockets).find_map(
+    service.serves.iter().map(at_endpoint).chain(at_sockets).chain(at_own_port).find_map(
         |(place, holder)| match holder {
             Holder::Nobody => Some(Failure::lost_listener(name, &place)),
             Holder::Stranger(holder) if is_ours => {
@@ -200,6 +219,7 @@ fn is_plainly_well(service: &ServiceView, listeners: &mut Listeners) -> bool {
     service.state == ServiceState::Ready
         && service.sockets.is_empty()
         && !service.serves.is_empty()
+        && unvisited_port(service, &service.serves).is_none()
         && service.pid.and_then(Status::with_threads).is_some_and(is_asleep)
         && service.serves.iter().all(|&endpoint| listeners.is_held_by_program(service, endpoint))
 }

@@ -36,6 +36,7 @@ mod driver;
 mod event;
 mod exit;
 mod failure;
+mod files;
 mod health;
 mod library;
 mod machine;

@@ -8,6 +8,8 @@ mod config_file;
 mod containers;
 mod detached;
 mod exit_status;
+mod false_pass;
+mod guidance;
 mod hooks;
 mod http_probe;
 mod identity;

@@ -158,3 +158,11 @@ fn background_job_at_a_terminal_runs_to_its_end() {
     assert_eq!(terminal.last_status(), 7);
     assert_only_left(&[terminal.shell]);
 }
+
+#[test]
+fn terminal_gets_its_modes_back_when_the_test_is_killed() {
+    world!();
+    write("ci.sh", "neo-harness run --test 'stty -echo; kill -9 $$'\nstty -a >modes");
+    Terminal::running("sh ci.sh").shows(PROMPT);
+    assert!(read("modes").contains(" echo "), "{}", read("modes"));
+}

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 
 use neo_harness_runstate::internal::{LOG_LIMIT, keep_newest};
 
-use crate::sys;
+use crate::{files, sys};
 
 const DISCARD_STEP: u64 = 16 << 20;
 
 pub struct Log {
     path: PathBuf,
+    is_wanted: bool,
     /// Opened at the first write, so that a silent service costs no file.
     file: Option<File>,
     written: u64,
@@ -19,14 +20,19 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, file: None, written: 0, discarded: 0 }
+    pub fn new(path: PathBuf, is_wanted: bool) -> Self {
+        Self { path, is_wanted, file: None, written: 0, discarded: 0 }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            None => self.file.insert(File::options().append(true).create(true).open(&self.path)?),
+            None => {
+                if self.is_wanted {
+                    files::make_parent(&self.path)?;
+                }
+                self.file.insert(File::options().append(true).create(true).open(&self.path)?)
+            }
         };
         file.write_all(bytes)?;
         self.written += bytes.len() as u64;
@@ -44,6 +50,9 @@ impl Log {
     }
 
     pub fn finish(&self) -> io::Result<()> {
+        if let Some(file) = self.file.as_ref().filter(|_| self.is_wanted) {
+            files::restore_if_removed(file, &self.path)?;
+        }
         if self.written > LOG_LIMIT { keep_newest(&self.path, LOG_LIMIT) } else { Ok(()) }
     }
 }

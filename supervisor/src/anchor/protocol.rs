@@ -52,6 +52,8 @@ pub struct Job {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Capture {
     pub log: OsString,
+    /// The user has named its place, so it is put back there if the test removes it.
+    pub is_log_wanted: bool,
     pub tty: bool,
     pub hold_stdin: bool,
     /// Regular expressions to look for, each with the number by which to report it.
@@ -92,7 +94,6 @@ pub enum Message {
     Exited(Exit),
     /// Nothing is left of the tree, and nobody asked for that.
     Emptied,
-    /// An orphan crashed while it was being stopped.
     OrphanCrashed(Exit),
     Leaked(Vec<Process>),
     /// Someone other than the launcher asked the anchor to stop.

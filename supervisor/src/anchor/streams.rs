@@ -40,7 +40,7 @@ pub struct Streams {
 impl Streams {
     pub fn open(capture: &Capture) -> io::Result<Self> {
         let (reader, writer) =
-            if capture.tty { sys::open_output_terminal()? } else { rustix::pipe::pipe()? };
+            if capture.tty { sys::open_output_terminal()? } else { sys::open_output_pipe()? };
         rustix::io::ioctl_fionbio(&reader, true)?;
         let notify = capture.notify_socket.as_ref().map(|path| sys::bind_notify(Path::new(path)));
         let (notify, address) = notify.transpose()?.unzip();
@@ -53,7 +53,7 @@ impl Streams {
             writer,
             notify,
             notify_variable: address.as_deref().map(variable).transpose()?,
-            log: Log::new(capture.log.clone().into()),
+            log: Log::new(capture.log.clone().into(), capture.is_log_wanted),
             matcher: Matcher::new(&capture.patterns).map_err(io::Error::other)?,
             buffer: Vec::new(),
             written_before_stop: None,

@@ -63,6 +63,8 @@ struct Anchor<'a> {
     demand: Demand,
     is_group_signalled: bool,
     is_empty: bool,
+    /// One word of a crash before the stop, and one during it, cannot fill the channel.
+    crashes_told: Option<Demand>,
 }
 
 pub fn run(
@@ -82,6 +84,7 @@ pub fn run(
         demand: Demand::None,
         is_group_signalled: false,
         is_empty: false,
+        crashes_told: None,
     };
     anchor.start_program(&mut tree);
     orders.into_iter().for_each(|order| anchor.obey(&order));
@@ -243,9 +246,9 @@ impl Anchor<'_> {
             if exit != Exit::SUCCESS {
                 self.launcher.tell(&Message::StopCommandFailed(exit.to_string()));
             }
-        } else if self.demand != Demand::None
-            && matches!(exit, Exit::Signal(_))
+        } else if matches!(exit, Exit::Signal(_))
             && exit.is_crash(self.stop_signal)
+            && self.crashes_told.replace(self.demand) != Some(self.demand)
         {
             self.launcher.tell(&Message::OrphanCrashed(exit));
         }

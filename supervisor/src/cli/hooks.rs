@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Status, print_lines};
 use crate::config::Source;
-use crate::report::replace_file;
+use crate::files;
 
 const HOOKS: [(&str, &str); 3] = [
     ("SessionStart", "neo-harness brief"),
@@ -28,7 +28,7 @@ pub fn install(root: &Path) -> Status {
     if added.is_empty() {
         return print_lines(&[format!("the hooks are in {} already", path.display())]);
     }
-    replace_file(&path, &(serde_json::to_string_pretty(&settings)? + "\n"))
+    files::replace(&path, &(serde_json::to_string_pretty(&settings)? + "\n"))
         .map_err(|cause| refuse(cause.to_string()))?;
     print_lines(&[format!(
         "added {} to {}; they need neo-harness on PATH",

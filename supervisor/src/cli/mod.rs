@@ -109,7 +109,9 @@ struct Here {
 
 impl Here {
     fn find(state_dir: Option<&Path>) -> Result<Self, Box<dyn Error>> {
-        Ok(Self { state: open_state(state_dir)?, checkout: Checkout::find(Lookup::Nearest)? })
+        // A run must be within reach from its worktree even after that was removed.
+        let checkout = Checkout::find(Lookup::Nearest).unwrap_or_default();
+        Ok(Self { state: open_state(state_dir)?, checkout })
     }
 }
 

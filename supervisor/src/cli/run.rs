@@ -8,7 +8,7 @@ use neo_harness_runstate::internal::{ExitWatch, Role, RunView, ServiceState, Ser
 use super::args::{ExecArgs, RunArgs, StackArgs, Supervision};
 use super::session::{Mission, Session};
 use super::{Here, Status, live};
-use crate::config::{Checkout, ConfigError, Loaded, Lookup};
+use crate::config::{Checkout, Config, ConfigError, Loaded, Lookup};
 use crate::driver::{Host, Placement, Triggers};
 use crate::failure::Failure;
 use crate::health::{self, Listeners};
@@ -22,7 +22,14 @@ pub fn run(args: RunArgs, state_dir: Option<&Path>) -> Status {
         None if args.argv.is_empty() => TestChoice::Configured,
         None => TestChoice::Exact(args.argv),
     };
-    let mission = mission(&args.stack, test).map_err(Failure::setup).map(|mission| {
+    // As from `-- $UNSET`, which would otherwise hold for ever, or run another test.
+    let is_test_missing =
+        matches!(test, TestChoice::Configured) && std::env::args_os().any(|arg| arg == "--");
+    let mission = match is_test_missing {
+        true => Err(ConfigError::new("no test follows `--`")),
+        false => mission(&args.stack, test),
+    };
+    let mission = mission.map_err(Failure::setup).map(|mission| {
         let is_output_the_point = !mission.request.has_test() && !args.stack.supervision.quiet;
         Mission { stream: mission.stream || is_output_the_point, ..mission }
     });
@@ -106,11 +113,21 @@ fn visit(args: &ExecArgs, state_dir: Option<&Path>) -> Result<Mission, Box<dyn E
     if let Some(failure) = view.services.iter().find_map(is_wrong) {
         return Err(with_logs_hint(failure, &view).to_string().into());
     }
-    let RunView { info, services, .. } = view;
+    let RunView { info, services, terms, .. } = view;
+    let flags = overrides(&args.supervision, TestChoice::Exact(args.argv.clone()));
+    let config = Config {
+        spare: Some(terms.spare.into_iter().map(Into::into).collect()),
+        strict: Some(terms.strict),
+        ..Config::default()
+    };
     let request = Request {
         checkout: Checkout { root: info.root, config: None, ..here.checkout },
-        loaded: Loaded::default(),
-        overrides: overrides(&args.supervision, TestChoice::Exact(args.argv.clone())),
+        loaded: Loaded { config, source: None },
+        overrides: Overrides {
+            grace: flags.grace.or(terms.grace),
+            timeout: flags.timeout.or(terms.timeout),
+            ..flags
+        },
     };
     let placement =
         Placement { host: Some(Host { id: info.id, env, services }), ..Placement::default() };
@@ -130,7 +147,8 @@ fn watches(view: &RunView) -> Result<Vec<(ExitWatch, Input)>, Box<dyn Error>> {
             Role::Daemon => service.pgid,
             Role::Oneshot => None,
         };
-        let died = with_logs_hint(Failure::died(&service.name, None, "during the test"), view);
+        let died = with_logs_hint(Failure::died(&service.name, None, "during the test"), view)
+            .detail("note", "if the run is gone, `down`, --ttl or --owner-pid has ended it");
         Some((pid.filter(|_| service.state == ServiceState::Ready)?, died))
     };
     let launcher = (

@@ -135,6 +135,14 @@ fn cannot_begin(cause: std::io::Error) -> Failure {
 }
 
 impl Reporters {
+    /// Lets go of the caller's stdin, stdout and stderr.
+    pub fn detach(&mut self) -> std::io::Result<()> {
+        self.terminal.flush();
+        self.terminal.verbosity = Verbosity { quiet: true, stream: false };
+        self.files.release_streams();
+        sys::release_standard_streams()
+    }
+
     fn observe(&mut self, event: &Event, summary: &Summary) {
         self.files.observe(event, summary);
         self.terminal.observe(event, summary);
@@ -153,7 +161,9 @@ impl Reporters {
             .into_iter()
             .flat_map(Signals::pending)
             .find(|(signal, _)| CANCELLING.contains(signal));
-        self.files.problems.iter().for_each(|problem| self.terminal.error(problem));
+        let is_news =
+            |problem: &&String| summary.failures.iter().all(|known| known.headline != **problem);
+        self.files.problems.iter().filter(is_news).for_each(|problem| self.terminal.error(problem));
         self.terminal.conclude(summary);
         match summary.ending.signal().or(late.map(|(signal, _)| signal)) {
             Some(signal) => sys::die_by(signal),

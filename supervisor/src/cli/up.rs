@@ -21,7 +21,6 @@ use crate::failure::Failure;
 use crate::machine::Input;
 use crate::output::Tone;
 use crate::plan::TestChoice;
-use crate::report::Verbosity;
 use crate::sys;
 
 /// What the launcher tells the waiting process, and `up --json` prints.
@@ -79,9 +78,7 @@ fn launch(
         let ends =
             format!("run {run} ends with `neo-harness down`{owner}, or by itself after {ttl}");
         reporters.terminal.inform(Tone::Good, "up", ends);
-        reporters.terminal.flush();
-        reporters.terminal.verbosity = Verbosity { quiet: true, stream: false };
-        sys::release_standard_streams()?;
+        reporters.detach()?;
         std::env::set_current_dir("/")?;
         driver.stop_following_output();
         driver.triggers.expires = Some(Instant::now() + args.ttl);

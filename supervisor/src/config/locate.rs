@@ -17,7 +17,7 @@ pub enum Lookup<'a> {
 }
 
 /// Where a command works. All paths are absolute, with symlinked directories resolved.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Checkout {
     pub root: PathBuf,
     pub cwd: PathBuf,

@@ -54,7 +54,11 @@ impl Assignment {
         run: &RunDir,
     ) -> io::Result<Self> {
         let Bound { spawn, entry, token, exec, stop_command, cwd, env, probes } = bound;
-        let mut capture = log.map(|log| Capture { log: log.into(), ..Capture::default() });
+        let mut capture = log.map(|log| Capture {
+            log: log.into(),
+            is_log_wanted: !log.starts_with(run.path()),
+            ..Capture::default()
+        });
         let mut reservation = None;
         let (name, policy) = match task {
             Task::Child(Who::Test) => {

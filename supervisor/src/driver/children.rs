@@ -1,6 +1,8 @@
 //! Starting children, and translating what their anchors say.
 
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use neo_harness_runstate::internal::{Role, SpawnError, Step};
@@ -48,7 +50,8 @@ impl Driver {
 
     pub(super) fn spawn(&mut self, task: Task, bound: Bound, log: Option<&Path>) -> io::Result<()> {
         let program = bound.exec.argv.first().map(|name| name.to_string_lossy().into_owned());
-        self.programs.insert(task, program.unwrap_or_default());
+        let file = bound.cwd.join(OsStr::from_bytes(bound.exec.program.as_bytes()));
+        self.programs.insert(task, (program.unwrap_or_default(), file));
         let assignment = Assignment::new(task, bound, log, &mut self.plan, &self.run.dir)?;
         self.crew.start(assignment, &self.run, self.poll.registry())
     }
@@ -149,12 +152,21 @@ impl Driver {
     }
 
     fn not_started(&self, who: Who, error: SpawnError) -> Input {
-        let program = self.programs.get(&Task::Child(who)).map_or("", String::as_str);
+        let (program, file) = self.programs.get(&Task::Child(who)).cloned().unwrap_or_default();
         let is_missing = error.errno == libc::ENOENT;
         let cause = match error.step {
             Step::Prepare => error.to_string(),
             Step::EnterDirectory => format!("cannot enter its directory: {error}"),
+            Step::Execute if is_missing && file.is_file() => format!(
+                "the interpreter of `{program}` was not found; check its #! line, also for a CRLF line end"
+            ),
+            Step::Execute if is_missing && program.contains([' ', '=']) => format!(
+                "`{program}` was not found; shell text goes in --test, --start or a `command` string"
+            ),
             Step::Execute if is_missing => format!("`{program}` was not found"),
+            Step::Execute if error.errno == libc::EACCES && file.is_file() => format!(
+                "`{program}` cannot be executed: {error}; make it executable, or name its interpreter"
+            ),
             Step::Execute => format!("`{program}` cannot be executed: {error}"),
         };
         let failure = Failure::not_started(self.name(who), cause);

@@ -14,6 +14,9 @@ use neo_harness_runstate::{Finding, StateDir, Sweep, Verdict};
 use crate::failure::Failure;
 use crate::plan::{Plan, Request, Variables};
 
+/// A test script that calls the harness, which calls that script, would otherwise never end.
+const DEEPEST: usize = 16;
+
 /// How a run is to appear to others.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
@@ -73,6 +76,13 @@ pub fn launch(
         warnings.extend(perform(OpeningSweep { state: state.clone(), root: info.root.clone() })?);
     }
     info.parent = parent_of_this_process(state, &info.root);
+    let outer_runs =
+        std::iter::successors(info.parent, |parent| state.run(parent.run).info()?.parent);
+    if outer_runs.take(DEEPEST).count() == DEEPEST {
+        return Err(Failure::setup(format!(
+            "runs are nested {DEEPEST} deep; does the test call neo-harness again?"
+        )));
+    }
     let outer_lane = |parent: Parent| state.run(parent.run).info()?.lane;
     info.lane = lane.filter(|lane| {
         !is_lane_inherited || info.parent.and_then(outer_lane).as_ref() != Some(lane)

@@ -11,6 +11,7 @@ mod triggers;
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -26,7 +27,7 @@ pub use triggers::{CANCELLING, HANDED_OVER, Signals, Triggers};
 
 use crate::anchor::protocol::Order;
 use crate::event::{Ending, Event, Outcome};
-use crate::failure::Failure;
+use crate::failure::{Failure, Kind};
 use crate::health;
 use crate::machine::{Effect, Input, Machine, Rules, ServiceRules};
 use crate::plan::Plan;
@@ -71,8 +72,8 @@ pub struct Driver {
     remarks: Vec<Event>,
     candidates: HashMap<usize, Candidate>,
     probe_commands: HashMap<Slot, ProbeCommand>,
-    /// The name of each child's program, for the message if it cannot be executed.
-    programs: HashMap<Task, String>,
+    /// The name and file of each child's program, for the message if it cannot be executed.
+    programs: HashMap<Task, (String, PathBuf)>,
 }
 
 impl Driver {
@@ -200,6 +201,9 @@ impl Driver {
                 self.crew.order(Task::Child(who), &Order::Stop { already_signalled });
             }
             Effect::Hurry => self.crew.hurry(),
+            Effect::Emit(Event::Failure(failure)) if failure.kind == Kind::NotReady => {
+                self.emit(&Event::Failure(self.with_listeners(failure)), observer);
+            }
             Effect::Emit(event) => self.emit(&event, observer),
         }
     }
@@ -207,7 +211,10 @@ impl Driver {
     fn emit(&mut self, event: &Event, observer: Observer<'_>) {
         let changed = self.summary.absorb(event).cloned().map(JournalEntry::Service);
         let entry = match event {
-            Event::AllReady => Some(JournalEntry::Ready { env: self.plan.exported() }),
+            Event::AllReady => Some(JournalEntry::Ready {
+                env: self.plan.exported(),
+                terms: self.plan.test_terms(),
+            }),
             Event::RunEnded { .. } => {
                 Some(JournalEntry::Ended { failures: self.summary.explanations() })
             }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use neo_harness_runstate::Process;
-use neo_harness_runstate::internal::{Endpoint, Role};
+use neo_harness_runstate::internal::Endpoint;
 
 use super::Driver;
 use super::assignment::{Task, exports_path, probe_output_path};
@@ -76,13 +76,6 @@ impl Driver {
         }
     }
 
-    /// The service's own port, unless a probe visits it anyway.
-    fn unprobed_port(&self, service: usize, probed: &Serving) -> Option<Endpoint> {
-        let is_probed = |port: &u16| probed.endpoints.iter().any(|endpoint| endpoint.port == *port);
-        let port = self.plan.services[service].port.filter(|port| !is_probed(port))?;
-        Some(Endpoint { address: None, port })
-    }
-
     fn check_vacancy(&mut self, service: usize) {
         let (plan, Some(candidate)) = (&self.plan.services[service], self.candidates.get(&service))
         else {
@@ -92,7 +85,12 @@ impl Driver {
         // An automatic port was free a moment ago, and no other run can have it.
         let is_reserved =
             |endpoint: &Endpoint| plan.reservation.is_some() && plan.port == Some(endpoint.port);
-        let endpoints = probed.endpoints.iter().copied().chain(self.unprobed_port(service, probed));
+        let own_port = plan.port.filter(|&port| probed.endpoints.iter().all(|at| at.port != port));
+        let endpoints = probed
+            .endpoints
+            .iter()
+            .copied()
+            .chain(own_port.map(|port| Endpoint { address: None, port }));
         let taken_port = endpoints
             .filter(|endpoint| !is_reserved(endpoint))
             // Binding is cheaper than connecting, but blind to Docker's address translation.
@@ -165,8 +163,14 @@ impl Driver {
         if view.external {
             return self.inputs.push_back(Input::Ready(service, serving));
         }
-        // A port that no probe visits need not be open yet, but must not be a stranger's.
-        let unprobed = self.unprobed_port(service, &serving).filter(|_| view.role != Role::Oneshot);
+        for probe in &candidate.probes {
+            // Of a name's addresses, only the one with a listener can have answered.
+            let local = probe.check.resolved_endpoints().iter().copied();
+            serving
+                .endpoints
+                .extend(local.min_by_key(|&at| listeners.holder(view, at) == Holder::Nobody));
+        }
+        let unprobed = health::unvisited_port(view, &serving.endpoints);
         serving
             .endpoints
             .extend(unprobed.filter(|&port| listeners.holder(view, port) != Holder::Nobody));
@@ -201,6 +205,26 @@ impl Driver {
             }
         };
         self.inputs.push_back(input);
+    }
+
+    /// A service that ignores its `PORT` is the commonest reason for a probe that never passes.
+    pub(super) fn with_listeners(&self, mut failure: Failure) -> Failure {
+        let mut views = self.summary.services.iter().map(|service| &service.view).enumerate();
+        let Some((service, view)) =
+            views.find(|(_, view)| Some(&view.name) == failure.service.as_ref())
+        else {
+            return failure;
+        };
+        let probed =
+            self.candidates.get(&service).map_or(&[][..], |candidate| &candidate.probed.endpoints);
+        let listening = health::listening_addresses(view);
+        let is_open = |endpoint: &Endpoint| ports::connect(*endpoint).is_ok();
+        if !listening.is_empty() && !probed.iter().all(is_open) {
+            let addresses: Vec<_> = listening.iter().map(ToString::to_string).collect();
+            let seen = format!("it listens on {} instead", addresses.join(" and "));
+            failure.details.insert(failure.details.len().saturating_sub(1), ("seen", seen));
+        }
+        failure
     }
 
     fn run_probe_command(&mut self, slot: Slot, text: &str, limit: Duration) -> io::Result<()> {

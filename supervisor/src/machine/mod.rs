@@ -148,7 +148,16 @@ impl Machine {
             }
             Input::Emptied(service) if self.rules.services[service].role == Role::Oneshot => {}
             Input::Emptied(service) => self.service_died(service, None),
-            Input::OrphanCrashed(service, exit) => self.check_for_crash(service, exit),
+            Input::OrphanCrashed(service, exit) if self.phase == Phase::Stopping => {
+                self.check_for_crash(service, exit)
+            }
+            // A daemon's orphan is the daemon itself.
+            Input::OrphanCrashed(service, exit)
+                if self.rules.services[service].role == Role::Daemon =>
+            {
+                self.service_died(service, Some(exit))
+            }
+            Input::OrphanCrashed(..) => {}
             Input::Leaked(leaked) => {
                 self.evidence.leaked |= !leaked.is_empty();
                 self.emit(Event::Leaked(leaked));

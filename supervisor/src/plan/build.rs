@@ -109,14 +109,15 @@ impl Builder<'_> {
         }
         let kept = graph.select(&self.request.overrides.only)?;
         let new_index = |old: &usize| kept[..*old].iter().filter(|&&kept| kept).count();
+        for (name, _) in configs.keys().zip(&kept).filter(|(_, kept)| !**kept) {
+            self.variables.withhold(&port_variable(name));
+        }
         let mut services = Vec::new();
         for (index, (name, config)) in configs.iter().enumerate() {
             if kept[index] {
                 let after = graph.after[index].iter().map(new_index).collect();
                 let service = self.service(name, config, after, follows_oneshot[index]);
                 services.push(service.map_err(|error| error.at(name))?);
-            } else {
-                self.variables.withhold(&port_variable(name));
             }
         }
         Ok(services)
@@ -292,6 +293,7 @@ impl Builder<'_> {
             }
             variables.extend(read);
         }
+        variables.retain(|name, _| !self.variables.withheld.contains(name));
         Ok(variables)
     }
 }

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use neo_harness_runstate::Entry;
-use neo_harness_runstate::internal::{Claim, Role};
+use neo_harness_runstate::internal::{Claim, Role, TestTerms};
 use nix::sys::signal::Signal;
 
 pub use bind::Bound;
@@ -87,6 +87,13 @@ pub struct Plan {
     /// The entry of every child that has none of its own.
     pub entry: Entry,
     source: Option<Source>,
+}
+
+impl Plan {
+    pub fn test_terms(&self) -> TestTerms {
+        let Test { grace, timeout, .. } = self.test;
+        TestTerms { grace: Some(grace), timeout, strict: self.strict, spare: self.spare.clone() }
+    }
 }
 
 #[derive(Debug)]

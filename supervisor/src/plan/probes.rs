@@ -73,7 +73,12 @@ impl Reader<'_> {
             (kind, _) => {
                 let forms = "a probe is tcp, tcp:PORT, tcp:HOST:PORT, a URL, log:REGEX, text:TEXT, \
                              file:PATH, socket:PATH, command:CMD or notify";
-                let guess = suggest(kind, KINDS).map(|kind| format!("did you mean `{kind}`? "));
+                let is_address =
+                    text.rsplit_once(':').is_some_and(|(_, port)| values::port(port).is_ok());
+                let guess = suggest(kind, KINDS)
+                    .map(str::to_owned)
+                    .or(is_address.then(|| format!("tcp:{text}")));
+                let guess = guess.map(|guess| format!("did you mean `{guess}`? "));
                 return Err(ConfigError::new(format!("`{text}` is no probe"))
                     .help(guess.unwrap_or_default() + forms));
             }

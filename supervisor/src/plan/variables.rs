@@ -21,6 +21,8 @@ pub struct Variables {
     pub(super) env: EnvTable,
     caller: BTreeMap<OsString, OsString>,
     harness: BTreeMap<String, String>,
+    /// The ports of the services that `--only` left out.
+    pub(super) withheld: Vec<String>,
 }
 
 impl Variables {
@@ -38,6 +40,7 @@ impl Variables {
             env_files: BTreeMap::new(),
             env: EnvTable::new(),
             caller,
+            withheld: Vec::new(),
             harness: harness.map(|(key, value)| (key.to_owned(), value)).into(),
         }
     }
@@ -62,6 +65,7 @@ impl Variables {
     pub(super) fn withhold(&mut self, name: &str) {
         self.caller.remove(OsStr::new(name));
         self.env_files.remove(name);
+        self.withheld.push(name.to_owned());
     }
 }
 
@@ -145,6 +149,7 @@ impl<'a> Scope<'a> {
         let ExpandError::Unset(name) = error else { return escape.to_owned() };
         let known = self.shared.harness.keys().chain(self.own.keys()).map(String::as_str);
         match suggest(name, known) {
+            _ if self.shared.withheld.contains(name) => "--only leaves its service out".to_owned(),
             _ if name == "PORT" => "`PORT` is set for a service that has a `port`".to_owned(),
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => format!("set it, give a default as ${{{name}:-value}}, or {escape}"),

@@ -8,7 +8,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use neo_harness_runstate::internal::Endpoint;
 
@@ -47,11 +47,27 @@ impl Check {
         matches!(self, Self::Log(_) | Self::File(_) | Self::Notify)
     }
 
-    pub fn endpoint(&self) -> Option<Endpoint> {
+    fn address(&self) -> Option<&Address> {
         match self {
-            Self::Tcp(address) => address.endpoint(),
-            Self::Http(http) => http.address.endpoint(),
+            Self::Tcp(address) => Some(address),
+            Self::Http(http) => Some(&http.address),
             _ => None,
+        }
+    }
+
+    /// Where on this machine it connects, if its spelling says so.
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        match self.address()? {
+            Address::Local(endpoint) => Some(*endpoint),
+            Address::Named { .. } => None,
+        }
+    }
+
+    /// Where on this machine its host's name has turned out to lead.
+    pub fn resolved_endpoints(&self) -> &[Endpoint] {
+        match self.address() {
+            Some(Address::Named { local, .. }) => local.get().map_or(&[], Vec::as_slice),
+            Some(Address::Local(_)) | None => &[],
         }
     }
 
@@ -63,10 +79,15 @@ impl Check {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Address {
     Local(Endpoint),
-    Remote { host: String, port: u16 },
+    /// Looking a name up can block, so only a try learns whether it means this machine after all.
+    Named {
+        host: String,
+        port: u16,
+        local: Arc<OnceLock<Vec<Endpoint>>>,
+    },
 }
 
 impl Address {
@@ -79,14 +100,7 @@ impl Address {
             _ if host.is_empty() || host == "localhost" || host.ends_with(".localhost") => {
                 local(None)
             }
-            _ => Self::Remote { host, port },
-        }
-    }
-
-    fn endpoint(&self) -> Option<Endpoint> {
-        match self {
-            Self::Local(endpoint) => Some(*endpoint),
-            Self::Remote { .. } => None,
+            _ => Self::Named { host, port, local: Arc::default() },
         }
     }
 
@@ -94,9 +108,17 @@ impl Address {
     fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
         match self {
             Self::Local(endpoint) => Ok(ports::addresses(*endpoint)),
-            Self::Remote { host, port } => {
+            Self::Named { host, port, local } => {
                 sys::use_plain_resolver();
-                Ok((host.as_str(), *port).to_socket_addrs()?.collect())
+                let found: Vec<_> = (host.as_str(), *port).to_socket_addrs()?.collect();
+                let own = found
+                    .iter()
+                    .map(SocketAddr::ip)
+                    .filter(|&address| sys::is_own_address(address));
+                local.get_or_init(|| {
+                    own.map(|address| Endpoint { address: Some(address), port: *port }).collect()
+                });
+                Ok(found)
             }
         }
     }

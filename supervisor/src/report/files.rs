@@ -1,12 +1,12 @@
 //! The reports that go to files.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{Report, Summary, events, github, junit};
 use crate::event::Event;
+use crate::files::{is_stream, make_parent, open_to_append, replace, restore_if_removed};
 use crate::output::is_github_actions;
 
 #[derive(Clone, Debug, Default)]
@@ -38,11 +38,10 @@ impl ReportFiles {
         let mut files = Self { paths, ..Self::default() };
         files.write_reports(summary, false);
         if let Some(path) = &files.paths.events {
-            let opened = make_parent(path)
-                .and_then(|()| File::options().append(true).create(true).open(path));
-            // A device or a pipe has nothing to empty.
-            files.events =
-                note(&mut files.problems, path, opened).inspect(|file| drop(file.set_len(0)));
+            let fresh = || make_parent(path).and_then(|()| File::create(path)).map(drop);
+            let opened =
+                if is_stream(path) { Ok(()) } else { fresh() }.and_then(|()| open_to_append(path));
+            files.events = note(&mut files.problems, path, opened);
         }
         files
     }
@@ -56,8 +55,16 @@ impl ReportFiles {
         }
     }
 
+    /// A detached run must hold none of its caller's streams.
+    pub fn release_streams(&mut self) {
+        self.events.take_if(|_| self.paths.events.as_deref().is_some_and(is_stream));
+    }
+
     pub fn finish(&mut self, summary: &Summary) {
         self.write_reports(summary, true);
+        if let (Some(file), Some(path)) = (&self.events, &self.paths.events) {
+            note(&mut self.problems, path, restore_if_removed(file, path));
+        }
     }
 
     fn write_reports(&mut self, summary: &Summary, is_final: bool) {
@@ -72,10 +79,7 @@ impl ReportFiles {
         for (path, render) in
             formats.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render)))
         {
-            // What goes to a device or a pipe cannot be taken back.
-            let is_stream = path.starts_with("/dev") && !path.starts_with("/dev/shm")
-                || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-            let written = match (is_stream, is_final) {
+            let written = match (is_stream(path), is_final) {
                 (true, true) => append(path, &render(summary)),
                 (true, false) => Ok(()),
                 (false, _) => replace(path, &render(summary)),
@@ -97,25 +101,6 @@ fn note<T>(problems: &mut Vec<String>, path: &Path, result: io::Result<T>) -> Op
     result.map_err(|cause| problems.push(format!("cannot write {}: {cause}", path.display()))).ok()
 }
 
-fn make_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)
-}
-
 fn append(path: &Path, text: &str) -> io::Result<()> {
-    File::options().append(true).create(true).open(path)?.write_all(text.as_bytes())
-}
-
-/// Replaces a file whole, through a symlink and with its mode kept.
-pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    make_parent(path)?;
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let mut draft = tempfile::Builder::new()
-        .permissions(fs::Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
-    if let Ok(old) = path.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.write_all(text.as_bytes())?;
-    draft.persist(path)?;
-    Ok(())
+    open_to_append(path)?.write_all(text.as_bytes())
 }

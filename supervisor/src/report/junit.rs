@@ -45,7 +45,7 @@ pub fn render(summary: &Summary) -> String {
             problem(NonSuccessKind::Error, &verdict(summary), general.collect())
         }
     };
-    let mut case = TestCase::new("test", status);
+    let mut case = TestCase::new(if summary.test.is_some() { "test" } else { "stack" }, status);
     case.set_classname("run")
         .set_time(summary.test.as_ref().map(|test| test.took).unwrap_or_default());
     suite.add_test_case(case).set_time(summary.began.elapsed());

@@ -9,6 +9,6 @@ mod summary;
 mod terminal;
 
 pub use document::{Report, ServiceReport, TestReport};
-pub use files::{ReportFiles, ReportPaths, replace as replace_file};
+pub use files::{ReportFiles, ReportPaths};
 pub use summary::Summary;
 pub use terminal::{Terminal, Verbosity};

@@ -185,7 +185,13 @@ impl Summary {
     }
 
     pub fn explanations(&self) -> Vec<String> {
-        self.failures.iter().map(|failure| self.explain(failure)).collect()
+        // A service's log is quoted once, with the last of its failures.
+        let explain = |(index, failure): (usize, &Failure)| {
+            let has_more =
+                self.failures[index + 1..].iter().any(|later| later.service == failure.service);
+            if has_more { failure.to_string() } else { self.explain(failure) }
+        };
+        self.failures.iter().enumerate().map(explain).collect()
     }
 
     /// The last lines of services that no failure names, after a test that did not pass.

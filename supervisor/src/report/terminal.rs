@@ -7,9 +7,10 @@ use neo_harness_runstate::{Outcome as StopOutcome, Process};
 
 use super::{Summary, github};
 use crate::event::{Event, Outcome, Who};
-use crate::exit::signal_name;
+use crate::exit::{Exit, signal_name};
 use crate::failure::{self, describe};
 use crate::output::{Console, Tone, brief_duration, is_github_actions};
+use crate::sys::TerminalModes;
 
 /// How long our lines may delay the test's first ones, when stderr is slow.
 const HAND_OVER: Duration = Duration::from_millis(100);
@@ -28,11 +29,13 @@ pub struct Verbosity {
 pub struct Terminal {
     console: Console,
     pub verbosity: Verbosity,
+    /// From before the test, until it has ended by itself.
+    modes: Option<TerminalModes>,
 }
 
 impl Terminal {
     pub fn new(verbosity: Verbosity) -> Self {
-        Self { console: Console::new(), verbosity }
+        Self { console: Console::new(), verbosity, modes: None }
     }
 
     pub fn error(&mut self, text: &str) {
@@ -89,15 +92,24 @@ impl Terminal {
                 self.console.hide_waiting(Some(service));
                 self.inform(Tone::Good, label, format!("{}{port}{how}", view.name));
             }
-            Event::AllReady => self.console.flush(HAND_OVER, HAND_OVER),
+            Event::AllReady => {
+                self.console.flush(HAND_OVER, HAND_OVER);
+                self.modes = TerminalModes::save();
+            }
+            Event::Exited { who: Who::Test, exit: Exit::Code(_) }
+                if summary.failures.is_empty() =>
+            {
+                self.modes = None
+            }
             &Event::Output { service } => self.stream(service, summary, false),
             Event::Leaked(leaked) => {
                 self.warn_of("the test leaked, and the harness stopped,", leaked)
             }
             Event::Stopping { .. } | Event::Failure(_) => self.console.hide_waiting(None),
             Event::Stopped { who, outcome } => {
-                if let Who::Service(service) = who {
-                    self.stream(*service, summary, true);
+                match who {
+                    Who::Service(service) => self.stream(*service, summary, true),
+                    Who::Test => self.modes.take().into_iter().for_each(TerminalModes::restore),
                 }
                 self.remark_on_stop(summary.name(*who), outcome);
             }

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
+use nix::sys::termios::{OutputFlags, SetArg, Termios, tcgetattr, tcsetattr};
 use rustix::fs::{FallocateFlags, fallocate};
 
 /// A terminal's reading and writing end. It passes bytes through unchanged.
@@ -25,6 +25,38 @@ pub fn grow_pipe(pipe: impl AsFd, bytes: usize) {
 /// Frees a file's first bytes on disk, while offsets stay as they are.
 pub fn discard_start(file: &File, bytes: u64) -> io::Result<()> {
     Ok(fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, bytes)?)
+}
+
+/// Works even after the file has lost its name.
+pub fn reopen_to_read(file: &File) -> io::Result<File> {
+    File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
+/// A pipe that a service can still open as /dev/stderr after it has become another user. Nobody
+/// else can reach it, since it has no name.
+pub fn open_output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = rustix::pipe::pipe()?;
+    let _ = rustix::fs::fchmod(&writer, rustix::fs::Mode::from_raw_mode(0o622));
+    Ok((reader, writer))
+}
+
+/// The modes of the terminal on stdin, to be put back after a program that could not do so itself.
+pub struct TerminalModes(Termios);
+
+impl TerminalModes {
+    pub fn save() -> Option<Self> {
+        tcgetattr(io::stdin()).ok().filter(|_| is_in_foreground()).map(Self)
+    }
+
+    pub fn restore(self) {
+        if is_in_foreground() {
+            let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.0);
+        }
+    }
+}
+
+fn is_in_foreground() -> bool {
+    nix::unistd::tcgetpgrp(io::stdin()) == Ok(nix::unistd::getpgrp())
 }
 
 /// Points stdin, stdout and stderr at /dev/null, so that whoever reads them sees their end.

@@ -1,7 +1,7 @@
 //! Socket operations that the standard library lacks.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
@@ -39,6 +39,16 @@ pub fn can_bind(port: u16) -> io::Result<bool> {
         ),
     };
     Ok(bound.is_ok())
+}
+
+/// Whether the address is one of this machine's.
+pub fn is_own_address(address: IpAddr) -> bool {
+    let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
+    address.is_loopback()
+        || interfaces.filter_map(|interface| interface.address).any(|own| match address {
+            IpAddr::V4(wanted) => own.as_sockaddr_in().is_some_and(|own| own.ip() == wanted),
+            IpAddr::V6(wanted) => own.as_sockaddr_in6().is_some_and(|own| own.ip() == wanted),
+        })
 }
 
 /// Connects to a Unix socket, and says which process began to listen on it. That is 0 for one in

@@ -230,6 +230,13 @@ fn a_death_is_named_once_with_its_moment() {
 }
 
 #[test]
+fn an_orphans_crash_is_a_death_only_for_a_daemon() {
+    let crash = || Input::OrphanCrashed(0, SEGV);
+    Script::serving(one(Role::Server)).on(crash(), "");
+    Script::serving(one(Role::Daemon)).on(crash(), "s0 died of SIGSEGV during the test; stop test");
+}
+
+#[test]
 fn a_failed_audit_overrules_a_passing_test() {
     Script::serving(one(Role::Server))
         .on(Input::Exited(TEST, Exit::SUCCESS), "audit")
