@@ -193,11 +193,14 @@ impl Journal {
         Self(file)
     }
 
-    /// Adds a line in one write, so that writers do not interleave.
-    pub fn append(&self, entry: &JournalEntry) -> io::Result<()> {
-        let mut line = serde_json::to_vec(entry)?;
-        line.push(b'\n');
-        (&self.0).write_all(&line)
+    /// Adds the lines in one write, so that writers do not interleave.
+    pub fn append(&self, entries: &[JournalEntry]) -> io::Result<()> {
+        let mut lines = Vec::new();
+        for entry in entries {
+            serde_json::to_writer(&mut lines, entry)?;
+            lines.push(b'\n');
+        }
+        (&self.0).write_all(&lines)
     }
 }
 

@@ -176,7 +176,7 @@ impl LockedRun {
             let lock = File::open(&unnamed)?;
             lock.lock()?;
             let journal = Journal::new(create_private(&unnamed.join(JOURNAL))?);
-            journal.append(&JournalEntry::Run(Box::new(info.clone())))?;
+            journal.append(&[JournalEntry::Run(Box::new(info.clone()))])?;
             fs::rename(&unnamed, &dir.path)?;
             Ok((lock, journal))
         };
@@ -209,6 +209,10 @@ fn create_private(path: &Path) -> io::Result<File> {
 
 /// Opens a regular file of this user's. A symlink is not followed, and a FIFO does not block.
 pub(crate) fn open_own_file(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    open_and_measure(path, options).map(|(file, _)| file)
+}
+
+fn open_and_measure(path: &Path, options: &mut OpenOptions) -> io::Result<(File, u64)> {
     let not_ours = || io::Error::new(io::ErrorKind::InvalidData, "not a regular file of this user");
     let file = match options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path) {
         Err(cause) if matches!(cause.raw_os_error(), Some(libc::ELOOP | libc::ENXIO)) => {
@@ -220,19 +224,17 @@ pub(crate) fn open_own_file(path: &Path, options: &mut OpenOptions) -> io::Resul
     if !metadata.is_file() || metadata.uid() != geteuid().as_raw() {
         return Err(not_ours());
     }
-    Ok(file)
+    Ok((file, metadata.len()))
 }
 
-/// Fails with `InvalidData` for what can be no record.
+/// Reads a file that never changes. Fails with `InvalidData` for what can be no record.
 pub(crate) fn read_own_file(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(1024);
-    open_own_file(path, OpenOptions::new().read(true))?
-        .take(RECORD_LIMIT)
-        .read_to_end(&mut bytes)?;
-    if bytes.len() as u64 == RECORD_LIMIT {
+    let (mut file, size) = open_and_measure(path, OpenOptions::new().read(true))?;
+    if size > RECORD_LIMIT {
         return Err(io::Error::new(io::ErrorKind::InvalidData, "too large for a record"));
     }
-    Ok(bytes)
+    let mut bytes = vec![0; size as usize];
+    file.read_exact(&mut bytes).map(|()| bytes)
 }
 
 /// Removes a file or a tree, without following symlinks.

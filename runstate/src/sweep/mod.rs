@@ -2,6 +2,7 @@
 
 mod file;
 mod finding;
+mod parallel;
 mod state;
 
 use std::io;

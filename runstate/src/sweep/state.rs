@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::parallel::for_each;
 use super::{Finding, Sweep, SweepError, SweepReport, Verdict};
 use crate::id::RunId;
 use crate::ladder::{Ladder, SURVIVAL};
@@ -29,7 +30,7 @@ struct Case {
 }
 
 pub(super) fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, SweepError> {
-    let mut cases = Vec::new();
+    let mut files = Vec::new();
     let mut abandoned = Vec::new();
     for run in state.runs()? {
         let is_live = run.is_live();
@@ -40,11 +41,13 @@ pub(super) fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, Sw
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
             other => other.map_err(StateError::at(run.path()))?,
         };
-        cases.extend(paths.into_iter().filter_map(|path| read(options, &run, path, is_live)));
+        files.extend(paths.into_iter().map(|path| (run.id(), path, is_live, None)));
         if !is_live {
             abandoned.push(run);
         }
     }
+    for_each(&mut files, |(run, path, is_live, case)| *case = read(options, *run, path, *is_live));
+    let mut cases: Vec<Case> = files.into_iter().filter_map(|(.., case)| case).collect();
     judge(options, &mut cases, false);
     // What is still open was in another sweeper's hands. Its caller may need the ports, so wait.
     for case in &cases {
@@ -69,8 +72,8 @@ pub(super) fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, Sw
 }
 
 /// `None` if the record is gone, or outside the sweep's scope.
-fn read(options: &Sweep, run: &RunDir, path: PathBuf, is_live: bool) -> Option<Case> {
-    let (finding, record) = Finding::open(match read_own_file(&path) {
+fn read(options: &Sweep, run: RunId, path: &Path, is_live: bool) -> Option<Case> {
+    let (finding, record) = Finding::open(match read_own_file(path) {
         Ok(json) => Draft::parse(&json),
         Err(cause) => Err(match cause.kind() {
             io::ErrorKind::NotFound => return None,
@@ -81,7 +84,7 @@ fn read(options: &Sweep, run: &RunDir, path: PathBuf, is_live: bool) -> Option<C
     if record.as_ref().is_ok_and(|record| !covers(options, record)) {
         return None;
     }
-    let mut case = Case { run: run.id(), path, finding, open: None, turn: None };
+    let mut case = Case { run, path: path.to_owned(), finding, open: None, turn: None };
     match record {
         _ if is_live => case.finding.refuse(Refusal::Live),
         Ok(record) => case.open = Some(record),
@@ -112,7 +115,7 @@ fn judge(options: &Sweep, cases: &mut [Case], barge_in: bool) {
         .filter(|(_, proof)| matches!(proof, Err(Refusal::Live)))
         .map(|((_, case), _)| case.run)
         .collect();
-    let (mut ladders, mut stopping) = (Vec::new(), Vec::new());
+    let (mut ladders, mut stopping, mut refused) = (Vec::new(), Vec::new(), Vec::new());
     for ((record, case), proof) in open.drain(..).zip(proofs) {
         let proof = if around_us.contains(&case.run) { Err(Refusal::Live) } else { proof };
         let may_be_running = matches!(proof, Ok(_) | Err(Refusal::Mismatch { .. }));
@@ -137,10 +140,11 @@ fn judge(options: &Sweep, cases: &mut [Case], barge_in: bool) {
             }
             Err(refusal) => {
                 case.finding.refuse(refusal);
-                case.close(options);
+                refused.push(case);
             }
         }
     }
+    for_each(&mut refused, |case| case.close(options));
     for (case, outcome) in stopping.into_iter().zip(Ladder::climb_all(ladders)) {
         case.finding.forced = RunDir::read_note(&case.path).is_some_and(|note| note.forced);
         case.finding.record_stop(&outcome);

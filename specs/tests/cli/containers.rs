@@ -141,3 +141,13 @@ fn many_services_fit_a_low_soft_limit_which_children_still_get() {
     shell("ulimit -Sn 64; neo-harness run --test 'ulimit -Sn'").exits(0).prints_lines(&["64"]);
     assert_nothing_left();
 }
+
+#[test]
+fn exec_watches_a_run_only_from_its_own_pid_namespace() {
+    world!();
+    detach(API);
+    harness("exec -- true").exits(0);
+    shell("unshare --pid --fork --mount-proc neo-harness exec -- true")
+        .exits(125)
+        .says("another PID namespace");
+}

@@ -93,3 +93,51 @@ fn fifo_or_directory_is_refused_and_untouched() {
     }
     assert_eq!(names_in("."), [".git", "directory", "pipe"]);
 }
+
+#[test]
+fn racing_sweeps_of_one_file_send_one_sigint_in_all() {
+    world!();
+    run_state(json!([child(marked("stale", "hold await=go"))]));
+    let first = harness("sweep --grace 10m --run-state state.json");
+    noted("stale SIGINT");
+    let second = harness("sweep --grace 10m --run-state state.json");
+    let_pass(300);
+    cue("go");
+    first.exits(0);
+    second.exits(0);
+    assert_interrupted_once("stale");
+}
+
+#[test]
+fn file_that_cannot_be_opened_or_removed_is_an_error() {
+    world!();
+    run_state(json!([]));
+    harness("sweep --run-state state.json/below").exits(125);
+    shell("mount --bind state.json state.json").exits(0);
+    harness("sweep --run-state state.json").exits(125).says("state.json");
+}
+
+#[test]
+fn file_of_exactly_16_mib_is_read() {
+    world!();
+    let empty = r#"{"children": []}"#;
+    write("state.json", " ".repeat((16 << 20) - empty.len()) + empty);
+    sweep("--run-state state.json");
+    assert_eq!(names_in("."), [".git"]);
+}
+
+#[test]
+fn only_a_file_with_something_like_a_record_is_removed_and_no_other_is_lost() {
+    world!();
+    for legacy in [json!({"entry": "daemon.mjs"}), json!({"pgid": 7001})] {
+        run_state(json!([legacy]));
+        sweep("--run-state state.json");
+        assert_eq!(names_in("."), [".git"]);
+    }
+    for name in ["first", "second"] {
+        run_state(json!([{"name": name}]));
+        sweep("--run-state state.json");
+    }
+    assert!(read("state.json.malformed.1").contains("first"));
+    assert!(read("state.json.malformed").contains("second"));
+}

@@ -192,3 +192,15 @@ fn record_of_an_earlier_boot_is_dead_even_if_it_matches() {
     plant(original);
     assert_eq!(sweep_verdicts(""), ["stopped"]);
 }
+
+#[test]
+fn record_in_a_run_directory_that_others_can_write_aims_no_sweep() {
+    world!();
+    let record = plant(record_for(marked("stale", "")));
+    let run = record.parent().unwrap().display();
+    shell(format!("chmod 777 {run}")).exits(0);
+    assert_eq!(sweep(""), [] as [Value; 0]);
+    assert_untouched("stale");
+    shell(format!("chmod 700 {run}")).exits(0);
+    assert_eq!(sweep_verdicts(""), ["stopped"]);
+}

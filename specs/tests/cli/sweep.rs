@@ -109,3 +109,27 @@ fn killed_sweeper_leaves_the_record_for_the_next() {
     assert_eq!(sweep_verdicts("--grace 50ms"), ["stopped"]);
     assert_nothing_left();
 }
+
+#[test]
+fn sweep_gives_an_anchor_the_time_for_its_stop_command() {
+    world!();
+    abandon("api", "--grace 100ms --start 'fixture api' --stop-command 'sleep 1.5; touch cleaned'");
+    assert_eq!(sweep_verdicts(""), ["stopped"]);
+    assert!(exists("cleaned"));
+}
+
+#[test]
+fn opening_sweep_leaves_other_checkouts_alone() {
+    world!();
+    abandon("api", "--start 'fixture api'");
+    shell(format!("{} neo-harness run -- true", in_checkout("/tmp/sibling"))).exits(0);
+    assert_untouched("api");
+}
+
+#[test]
+fn sweep_of_hundreds_of_records_judges_and_clears_each() {
+    world!();
+    (0..300).for_each(|number| drop(plant(record_for(4_000_000 + number))));
+    assert_eq!(sweep_verdicts(""), ["dead"; 300]);
+    assert_nothing_left();
+}

@@ -14,7 +14,7 @@ use super::matcher::Matcher;
 use super::protocol::{Capture, Message};
 use crate::sys;
 
-const CHUNK: usize = 128 << 10;
+const CHUNK: usize = 64 << 10;
 const PAGE: usize = 4096;
 /// The most to which an unprivileged service can grow its pipe.
 const LARGEST_PIPE: usize = 1 << 20;
@@ -99,8 +99,8 @@ impl Streams {
             moved += output.len();
         }
         self.buffer = buffer;
-        if moved > CHUNK / 4 && !std::mem::replace(&mut self.is_pipe_large, true) {
-            sys::grow_pipe(&self.reader, 2 * CHUNK);
+        if moved > CHUNK / 2 && !std::mem::replace(&mut self.is_pipe_large, true) {
+            sys::grow_pipe(&self.reader, 4 * CHUNK);
         }
         self.has_news |= moved > 0;
         self.pass_on_news(launcher);

@@ -373,7 +373,9 @@ impl Anchor<'_> {
         }
         self.streams.iter_mut().for_each(|streams| streams.finish(self.launcher));
         let has_survivors = !outcome.survivors.is_empty();
-        if let (true, Ok(note)) = (outcome.forced, serde_json::to_vec(&outcome)) {
+        if outcome.forced
+            && let Ok(note) = serde_json::to_vec(&outcome)
+        {
             let _ = std::fs::write(&self.job.note, note);
         }
         self.launcher.tell(&Message::Done(outcome));

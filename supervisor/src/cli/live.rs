@@ -76,7 +76,7 @@ pub fn set_task(here: &Here, which: &WhichRun, text: String) -> Status {
     if text.len() > TASK_LIMIT {
         return Err(format!("the task is over the limit of {TASK_LIMIT} bytes").into());
     }
-    here.state.run(meant(here, which)?.info.id).journal()?.append(&JournalEntry::Task(text))?;
+    here.state.run(meant(here, which)?.info.id).journal()?.append(&[JournalEntry::Task(text)])?;
     Ok(0)
 }
 

@@ -13,7 +13,7 @@ mod sweep;
 mod up;
 
 use std::error::Error;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser};
@@ -63,7 +63,9 @@ fn dispatch(Cli { command, state_dir }: Cli) -> Status {
             hooks::install(&Checkout::find(Lookup::Nearest)?.root)
         }
         Command::Init => init::init(),
-        Command::Schema => print_json(&schemars::schema_for!(Config)),
+        Command::Schema => {
+            print_lines(&[serde_json::to_string_pretty(&schemars::schema_for!(Config))?])
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "neo-harness", &mut script);
@@ -146,7 +148,11 @@ fn print_lines(lines: &[String]) -> Status {
 }
 
 fn print_json(document: &impl serde::Serialize) -> Status {
+    let json = match io::stdout().is_terminal() {
+        true => serde_json::to_string_pretty(document),
+        false => serde_json::to_string(document),
+    };
     // The escape means the same in JSON, and nothing to a CI runner.
-    let json = serde_json::to_string_pretty(document)?.replace("##[", "#\\u0023[");
+    let json = json?.replace("##[", "#\\u0023[");
     print_bytes((json + "\n").as_bytes())
 }

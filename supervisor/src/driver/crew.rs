@@ -212,6 +212,10 @@ impl Crew {
     pub fn order(&mut self, task: Task, order: &Order) {
         if let Some(member) = self.by_task.get(&task).and_then(|pid| self.members.get_mut(pid)) {
             member.order(order);
+            // Someone may have stopped the anchor, and only a CLI hears of that.
+            if self.adoption.is_none() && matches!(order, Order::Stop { .. }) {
+                member.anchor.signal_group(Signal::SIGCONT);
+            }
         }
     }
 
@@ -336,11 +340,7 @@ impl Member {
             Order::Hurry => Duration::ZERO,
         };
         match &mut self.duty {
-            Duty::Anchored { .. } => {
-                // Someone may have stopped it, and only a CLI hears of that.
-                self.anchor.signal_group(Signal::SIGCONT);
-                self.expect_end_within(allowed + SURVIVAL);
-            }
+            Duty::Anchored { .. } => self.expect_end_within(allowed + SURVIVAL),
             Duty::TakenOver { ladder, .. } if matches!(order, Order::Hurry) => drop(ladder.hurry()),
             Duty::TakenOver { .. } => {}
         }

@@ -154,10 +154,9 @@ fn furnish(run: &LockedRun, plan: &Plan, log_dir: Option<&Path>) -> io::Result<V
             sockets: Vec::new(),
             log,
         };
-        run.journal
-            .append(&JournalEntry::Service(view.clone()))
-            .map_err(unwritable(run.dir.path()))?;
         services.push(view);
     }
+    let roster: Vec<_> = services.iter().cloned().map(JournalEntry::Service).collect();
+    run.journal.append(&roster).map_err(unwritable(run.dir.path()))?;
     Ok(services)
 }

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use mio::{Events, Poll, Token, Waker};
 use neo_harness_runstate::TokenSource;
 use neo_harness_runstate::internal::{
-    JournalEntry, Keep, LockedRun, ServiceView, make_room_for, readable_among,
+    JournalEntry, Keep, LockedRun, ServiceState, ServiceView, make_room_for, readable_among,
 };
 
 pub use adoption::Adoption;
@@ -40,6 +40,8 @@ use readiness::{Candidate, ProbeCommand};
 /// All other tokens are anchors' pids, which start at 2.
 const WAKER: Token = Token(0);
 const TRIGGERS: Token = Token(1);
+
+const SPAWN_BATCH: usize = 16;
 
 /// Sees each event, after it has been folded into the summary.
 pub type Observer<'a> = &'a mut dyn FnMut(&Event, &Summary);
@@ -68,6 +70,10 @@ pub struct Driver {
     follow_output: bool,
     keep_logs: bool,
     inputs: VecDeque<Input>,
+    /// Services that may start. They go in batches, so that news is heard in between.
+    vacant: VecDeque<usize>,
+    /// Written in one piece, before anything could look.
+    unwritten: Vec<JournalEntry>,
     /// Events that do not pass through the machine.
     remarks: Vec<Event>,
     candidates: HashMap<usize, Candidate>,
@@ -107,6 +113,8 @@ impl Driver {
                 .chain(warnings.into_iter().map(Event::Warning))
                 .collect(),
             polled: Events::with_capacity(256),
+            vacant: VecDeque::new(),
+            unwritten: Vec::new(),
             candidates: HashMap::new(),
             probe_commands: HashMap::new(),
             programs: HashMap::new(),
@@ -172,11 +180,16 @@ impl Driver {
 
     /// Feeds the machine until it has nothing more to ask.
     fn settle(&mut self, observer: Observer<'_>) {
+        let mut batch = 0..SPAWN_BATCH;
         loop {
             for event in std::mem::take(&mut self.remarks) {
                 self.emit(&event, observer);
             }
-            let Some(input) = self.inputs.pop_front() else { break };
+            if self.inputs.is_empty() {
+                self.write_journal();
+            }
+            let start = || batch.next().and_then(|_| self.vacant.pop_front()).map(Input::Vacant);
+            let Some(input) = self.inputs.pop_front().or_else(start) else { break };
             for effect in self.machine.handle(input, Instant::now()) {
                 self.perform(effect, observer);
             }
@@ -220,14 +233,27 @@ impl Driver {
             }
             _ => changed,
         };
-        if let Some(Err(cause)) = entry.map(|entry| self.run.journal.append(&entry))
-            && matches!(event, Event::Spawned { .. } | Event::ServiceReady { .. } | Event::AllReady)
+        self.unwritten.extend(entry);
+        if matches!(event, Event::AllReady | Event::RunEnded { .. }) {
+            self.write_journal();
+        }
+        observer(event, &self.summary);
+    }
+
+    fn write_journal(&mut self) {
+        let entries = std::mem::take(&mut self.unwritten);
+        // Once the services are being stopped, nothing depends on the journal.
+        let is_needed = |entry: &JournalEntry| match entry {
+            JournalEntry::Service(service) => service.state != ServiceState::Stopped,
+            _ => true,
+        };
+        if let Err(cause) = self.run.journal.append(&entries)
+            && entries.iter().any(is_needed)
             && self.summary.failures.is_empty()
         {
             let dir = self.run.dir.path().display();
             self.fail(Failure::setup(format!("cannot write the run's state in {dir}: {cause}")));
         }
-        observer(event, &self.summary);
     }
 
     fn fail(&mut self, failure: Failure) {
@@ -242,6 +268,7 @@ impl Driver {
             self.prober.deadline(),
             self.crew.deadline(),
             self.triggers.expires,
+            self.vacant.front().map(|_| Instant::now()),
         ];
         let deadline = deadlines.into_iter().flatten().chain(probe_limits).min();
         // epoll counts in whole milliseconds, which is longer than a quick service takes.

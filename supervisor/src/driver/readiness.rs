@@ -104,7 +104,7 @@ impl Driver {
             Some((describe_socket(path), (holder != 0).then(|| Process::describe(holder))))
         };
         match taken_port.or_else(|| probed.sockets.iter().find_map(taken_socket)) {
-            None => self.inputs.push_back(Input::Vacant(service)),
+            None => self.vacant.push_back(service),
             Some((place, holder)) => {
                 self.inputs.push_front(Input::Failed(Failure::port_taken(
                     &plan.name,
