@@ -30,6 +30,27 @@ pub enum Grouping {
     Join(i32),
 }
 
+/// How a child's signals are set up. A handler never survives exec, but "ignore" does.
+#[derive(Clone, Copy, Debug)]
+pub enum SignalSetup {
+    /// All are blocked.
+    Blocked,
+    /// None is blocked, and these get their default action. The caller must have no handlers.
+    Default(IgnoredSignals),
+}
+
+/// The signals that a process ignores, and that its children inherit.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct IgnoredSignals(u64);
+
+impl IgnoredSignals {
+    /// This process's, or in doubt all. Asking once saves each child 64 system calls.
+    pub fn own() -> Self {
+        let mask = super::host::own_status_field(&["SigIgn:"]);
+        Self(mask.and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(u64::MAX))
+    }
+}
+
 /// Everything that a child starts with.
 pub struct Launch<'a> {
     /// A path; `PATH` is not searched.
@@ -46,8 +67,8 @@ pub struct Launch<'a> {
     pub grouping: Grouping,
     /// What it gets when the calling thread dies.
     pub death_signal: Option<Signal>,
-    /// Whether it starts with every signal blocked, rather than none.
-    pub block_signals: bool,
+    /// Its signal mask and dispositions.
+    pub signals: SignalSetup,
 }
 
 /// How far a spawn got.
@@ -191,8 +212,8 @@ fn become_program(shared: &Shared<'_>) -> Result<Infallible, SpawnError> {
     if let Some(cwd) = launch.cwd {
         nix::unistd::chdir(cwd).map_err(Step::EnterDirectory.failed())?;
     }
-    if !launch.block_signals {
-        reset_signals().map_err(Step::Prepare.failed())?;
+    if let SignalSetup::Default(ignored) = launch.signals {
+        reset_signals(ignored).map_err(Step::Prepare.failed())?;
     }
     // SAFETY: both lists end in null, and point at strings that `launch` keeps alive.
     unsafe { libc::execvpe(launch.program.as_ptr(), shared.argv.as_ptr(), shared.env.as_ptr()) };
@@ -247,11 +268,11 @@ fn arrange_descriptors(wanted: &[Option<BorrowedFd<'_>>]) -> Result<(), Errno> {
     Ok(())
 }
 
-fn reset_signals() -> Result<(), Errno> {
+fn reset_signals(ignored: IgnoredSignals) -> Result<(), Errno> {
     // All zeroes mean the default action on every architecture. The raw call also reaches the two
     // signals that glibc keeps for itself, and that its posix_spawn leaves ignored.
     let default_action = [0_usize; 8];
-    for signal in 1..=64 {
+    for signal in (1..=64).filter(|signal| ignored.0 >> (signal - 1) & 1 == 1) {
         // SAFETY: the buffer is larger than the kernel's `struct sigaction`.
         unsafe {
             libc::syscall(

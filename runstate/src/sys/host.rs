@@ -8,11 +8,8 @@ use super::{Pin, Status};
 /// Fails unless `/proc` describes this PID namespace and processes can be pinned.
 pub fn check_support() -> io::Result<()> {
     let pid = std::process::id();
-    let status = super::process::read_proc("/proc/self/status").unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let field = |name| status.lines().find_map(|line| line.strip_prefix(name));
     // NSpid has one id for each namespace from that of /proc down to ours.
-    if field("NSpid:").or_else(|| field("Pid:")).map(str::trim) != Some(&pid.to_string()) {
+    if own_status_field(&["NSpid:", "Pid:"]) != Some(pid.to_string()) {
         return Err(io::Error::other(
             "/proc is missing or belongs to another PID namespace; mount one for this namespace",
         ));
@@ -22,6 +19,14 @@ pub fn check_support() -> io::Result<()> {
             "pidfd_open failed: {error}; it needs Linux 5.3, and a sandbox that allows the call"
         ))
     })
+}
+
+/// The first of these lines that `/proc/self/status` has.
+pub(super) fn own_status_field(names: &[&str]) -> Option<String> {
+    let status = super::process::read_proc("/proc/self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let field = |name: &&str| status.lines().find_map(|line| line.strip_prefix(name));
+    Some(names.iter().find_map(field)?.trim().to_owned())
 }
 
 pub(crate) fn host_name() -> String {

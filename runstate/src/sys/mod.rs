@@ -10,7 +10,7 @@ mod host;
 mod pin;
 mod process;
 
-pub use child::{Child, Grouping, Launch, SpawnError, Step};
+pub use child::{Child, Grouping, IgnoredSignals, Launch, SignalSetup, SpawnError, Step};
 pub use descriptors::{make_room_for, readable_among};
 pub use host::check_support;
 pub(crate) use host::{boot_id, host_name, init_start_time, pid_namespace};

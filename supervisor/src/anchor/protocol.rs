@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use neo_harness_runstate::internal::SpawnError;
+use neo_harness_runstate::internal::{IgnoredSignals, SpawnError};
 use neo_harness_runstate::{Outcome, Process};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
@@ -38,6 +38,8 @@ pub struct Job {
     pub capture: Option<Capture>,
     /// The launcher's group, for a test at a terminal.
     pub join_group: Option<i32>,
+    /// What the launcher ignores, and so has passed on to the anchor.
+    pub ignored: IgnoredSignals,
     pub stop_signal: i32,
     pub grace: Duration,
     pub stop_command: Option<(Exec, Duration)>,

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use neo_harness_runstate::internal::{
-    Child, Grouping, Ladder, Launch, Policy, Progress, SpawnError, readable_among,
+    Child, Grouping, Ladder, Launch, Policy, Progress, SignalSetup, SpawnError, readable_among,
 };
 use neo_harness_runstate::{Outcome, Owned};
 use nix::sys::signal::Signal;
@@ -154,7 +154,7 @@ impl Anchor<'_> {
             ],
             grouping,
             death_signal: Some(self.stop_signal),
-            block_signals: false,
+            signals: SignalSetup::Default(self.job.ignored),
         })
     }
 

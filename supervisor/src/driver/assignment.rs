@@ -7,7 +7,9 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use neo_harness_runstate::internal::{Birthplace, Details, Policy, RunDir, SpawnId};
+use neo_harness_runstate::internal::{
+    Birthplace, Details, IgnoredSignals, Policy, RunDir, SpawnId,
+};
 use neo_harness_runstate::{Entry, Token};
 use nix::sys::signal::Signal;
 
@@ -52,6 +54,7 @@ impl Assignment {
         log: Option<&Path>,
         plan: &mut Plan,
         run: &RunDir,
+        ignored: IgnoredSignals,
     ) -> io::Result<Self> {
         let Bound { spawn, entry, token, exec, stop_command, cwd, env, probes } = bound;
         let mut capture = log.map(|log| Capture {
@@ -112,6 +115,7 @@ impl Assignment {
             // With a foreground group of its own, a test that traps Ctrl-C would hide it from us.
             join_group: capture.is_none().then(sys::terminal_group).flatten(),
             capture,
+            ignored,
             stop_signal: policy.signal as i32,
             grace: policy.grace,
             stop_command: stop_command.map(|exec| (exec, policy.stop_command_time)),

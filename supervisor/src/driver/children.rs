@@ -52,7 +52,8 @@ impl Driver {
         let program = bound.exec.argv.first().map(|name| name.to_string_lossy().into_owned());
         let file = bound.cwd.join(OsStr::from_bytes(bound.exec.program.as_bytes()));
         self.programs.insert(task, (program.unwrap_or_default(), file));
-        let assignment = Assignment::new(task, bound, log, &mut self.plan, &self.run.dir)?;
+        let assignment =
+            Assignment::new(task, bound, log, &mut self.plan, &self.run.dir, self.ignored)?;
         self.crew.start(assignment, &self.run, self.poll.registry())
     }
 

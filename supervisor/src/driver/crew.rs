@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use neo_harness_runstate::internal::{
-    AnchorArgs, Child, Grouping, Ladder, Launch, LockedRun, Policy, Progress, SURVIVAL, SpawnId,
-    make_room_for,
+    AnchorArgs, Child, Grouping, Ladder, Launch, LockedRun, Policy, Progress, SURVIVAL,
+    SignalSetup, SpawnId, make_room_for,
 };
 use neo_harness_runstate::{Outcome, Owned, Pgid, Process, Record, prove};
 use nix::sys::signal::Signal;
@@ -204,7 +204,7 @@ impl Crew {
                 Grouping::NewSession
             },
             death_signal: None,
-            block_signals: true,
+            signals: SignalSetup::Blocked,
         })
         .map_err(|cause| io::Error::other(format!("its anchor cannot be spawned: {cause}")))
     }

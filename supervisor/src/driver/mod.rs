@@ -18,7 +18,8 @@ use std::time::{Duration, Instant};
 use mio::{Events, Poll, Token, Waker};
 use neo_harness_runstate::TokenSource;
 use neo_harness_runstate::internal::{
-    JournalEntry, Keep, LockedRun, ServiceState, ServiceView, make_room_for, readable_among,
+    IgnoredSignals, JournalEntry, Keep, LockedRun, ServiceState, ServiceView, make_room_for,
+    readable_among,
 };
 
 pub use adoption::Adoption;
@@ -41,7 +42,7 @@ use readiness::{Candidate, ProbeCommand};
 const WAKER: Token = Token(0);
 const TRIGGERS: Token = Token(1);
 
-const SPAWN_BATCH: usize = 16;
+const SPAWN_BATCH: usize = 64;
 
 /// Sees each event, after it has been folded into the summary.
 pub type Observer<'a> = &'a mut dyn FnMut(&Event, &Summary);
@@ -69,6 +70,7 @@ pub struct Driver {
     tokens: Box<dyn TokenSource>,
     follow_output: bool,
     keep_logs: bool,
+    ignored: IgnoredSignals,
     inputs: VecDeque<Input>,
     /// Services that may start. They go in batches, so that news is heard in between.
     vacant: VecDeque<usize>,
@@ -119,6 +121,7 @@ impl Driver {
             probe_commands: HashMap::new(),
             programs: HashMap::new(),
             keep_logs: false,
+            ignored: IgnoredSignals::own(),
             triggers,
             plan,
             run,

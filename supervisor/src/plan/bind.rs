@@ -87,14 +87,14 @@ impl Plan {
 
     /// Binds every child and throws the result away, so that errors come before any spawn.
     pub(super) fn rehearse(&self) -> Result<(), ConfigError> {
-        let token = Random.next_token();
+        let (spawn, token) = (SpawnId::mint(), Random.next_token());
         for subject in self.services.iter().map(Service::subject).chain(self.test_subject()) {
             let mut scope = Scope::new(&self.variables, &subject.setting.env_files);
             let is_port_unknown =
                 subject.service.is_some_and(|service| service.late_port.is_some());
             scope.guessed = subject.setting.follows_oneshot.then(|| Cell::new(is_port_unknown));
             scope.set("NEO_HARNESS_ENV", "");
-            self.bind_in(&mut scope, subject, token.clone())?;
+            self.bind_in(&mut scope, subject, spawn, token.clone())?;
         }
         Ok(())
     }
@@ -117,7 +117,7 @@ impl Plan {
         if let Some(exports) = exports {
             scope.set("NEO_HARNESS_ENV", exports);
         }
-        let bound = self.bind_in(&mut scope, subject, token);
+        let bound = self.bind_in(&mut scope, subject, SpawnId::mint(), token);
         let bound = bound.map_err(|error| error.within(self.source.as_ref()))?;
         Ok(Bound { env: scope.to_block(), ..bound })
     }
@@ -126,14 +126,15 @@ impl Plan {
         &self,
         scope: &mut Scope<'_>,
         subject: Subject<'_>,
+        spawn: SpawnId,
         token: Token,
     ) -> Result<Bound, ConfigError> {
         let Subject { service, program, setting } = subject;
         let may_appear_later = |path: &Path| scope.guessed.is_some() && !path.exists();
-        let cwd = if may_appear_later(&setting.cwd) {
-            setting.cwd.value.clone()
-        } else {
-            directory(&setting.cwd)?
+        let cwd = match &setting.cwd {
+            None => setting.default_cwd.clone(),
+            Some(cwd) if may_appear_later(cwd) => cwd.value.clone(),
+            Some(cwd) => directory(cwd)?,
         };
         let entry = match program {
             Program::Entry { path, .. } if !may_appear_later(path) => {
@@ -141,7 +142,6 @@ impl Plan {
             }
             _ => self.entry.clone(),
         };
-        let spawn = SpawnId::mint();
         scope.set("NEO_HARNESS_SPAWN", spawn.to_string());
         if let Some(port) = service.and_then(|service| service.port) {
             scope.set("PORT", port.to_string());

@@ -263,9 +263,8 @@ impl Builder<'_> {
     ) -> Result<Setting, ConfigError> {
         Ok(Setting {
             base: base.to_owned(),
-            cwd: cwd
-                .as_ref()
-                .map_or(default_cwd.to_owned().into(), |cwd| cwd.with(base.join(&**cwd))),
+            default_cwd: default_cwd.to_owned(),
+            cwd: cwd.as_ref().map(|cwd| cwd.with(base.join(&**cwd))),
             env: env.clone().unwrap_or_default(),
             env_files: self.env_files(env_file.as_ref(), base)?,
             follows_oneshot: false,

@@ -147,7 +147,9 @@ enum Program {
 struct Setting {
     /// The directory against which the paths in its config are read.
     base: PathBuf,
-    cwd: At<PathBuf>,
+    /// Real already, unlike one that the user names.
+    default_cwd: PathBuf,
+    cwd: Option<At<PathBuf>>,
     env: EnvTable,
     env_files: BTreeMap<String, String>,
     /// A one-shot runs before it, and may yet provide a missing file or variable.

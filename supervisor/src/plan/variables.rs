@@ -171,7 +171,7 @@ impl<'a> Scope<'a> {
     /// `KEY=VALUE`, each ended by a NUL.
     pub(super) fn to_block(&self) -> Vec<u8> {
         let mut seen = std::collections::HashSet::with_capacity(self.shared.harness.len() + 128);
-        let mut block = Vec::new();
+        let mut block = Vec::with_capacity(32 * seen.capacity());
         for (name, value) in self.layers().filter(|(name, _)| seen.insert(*name)) {
             for part in [name.as_encoded_bytes(), b"=", value.as_encoded_bytes(), b"\0"] {
                 block.extend_from_slice(part);
