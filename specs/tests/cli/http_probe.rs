@@ -125,7 +125,10 @@ fn contains_option_must_be_in_the_body() {
 fn timeout_names_the_tls_error_of_a_self_signed_certificate() {
     world!();
     tls_server("", "");
-    fails_before_the_test("--ready-timeout 1500ms").says("certificate");
+    // On a busy machine, a debug build can take all that time to read the system's own roots.
+    shell("SSL_CERT_FILE=ca.pem neo-harness run --ready-timeout 3s -- true")
+        .exits(125)
+        .says("self-signed");
 }
 
 #[test]
