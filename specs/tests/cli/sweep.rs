@@ -133,3 +133,12 @@ fn sweep_of_hundreds_of_records_judges_and_clears_each() {
     assert_eq!(sweep_verdicts(""), ["dead"; 300]);
     assert_nothing_left();
 }
+
+#[test]
+fn stalled_sweeper_holds_the_next_one_up_only_for_a_while() {
+    world!();
+    let record = std::fs::File::open(plant(record_for(marked("stale", "")))).unwrap();
+    record.lock().unwrap();
+    assert_eq!(sweep_verdicts("--grace 100ms"), ["stopped"]);
+    assert_nothing_left();
+}

@@ -184,9 +184,14 @@ impl<'a> Trial<'a> {
         what: &str,
         mut holds: impl FnMut(&mut Self) -> Result<bool>,
     ) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE;
+        let began = Instant::now();
+        let mut deadline = began + PATIENCE;
         let mut limit = Duration::ZERO;
         loop {
+            // On a busy machine, stepping a process up to its fault can use most of the patience.
+            if self.armed.is_some() {
+                deadline = (Instant::now() + PATIENCE).min(began + 4 * PATIENCE);
+            }
             self.observe(limit)?;
             self.strike_if_due()?;
             for run in &mut self.runs {
