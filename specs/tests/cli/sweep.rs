@@ -142,3 +142,16 @@ fn stalled_sweeper_holds_the_next_one_up_only_for_a_while() {
     assert_eq!(sweep_verdicts("--grace 100ms"), ["stopped"]);
     assert_nothing_left();
 }
+
+#[test]
+fn unnamed_run_directory_is_removed_only_when_old_and_unlocked() {
+    world!();
+    let names = ["new-00000000000a", "new-00000000000b", "new-00000000000c"];
+    let [young, locked, abandoned] = names;
+    let make = format!("mkdir {young} {locked} {abandoned}; touch -d -1hour {locked} {abandoned}");
+    shell(format!("umask 077; mkdir {STATE}; cd {STATE}; {make}")).exits(0);
+    let lock = std::fs::File::open(format!("{STATE}/{locked}")).unwrap();
+    lock.lock().unwrap();
+    sweep("");
+    assert_eq!(names_in(STATE), [young, locked]);
+}
