@@ -348,6 +348,8 @@ impl Machine {
                 self.emit(Event::Cancelled(signal));
                 self.begin_teardown();
             }
+            // A terminal that closes is announced twice: by its shell, and then by the kernel.
+            Some(_) if from_terminal && signal == Signal::SIGHUP => {}
             Some(first) if now > first + SAME_SIGNAL && !self.is_hurried => {
                 self.is_hurried = true;
                 self.emit(Event::Hurried);

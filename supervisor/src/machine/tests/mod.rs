@@ -312,6 +312,7 @@ fn a_second_signal_hurries_once_unless_it_is_an_echo() {
         .after(SAME_SIGNAL)
         .on(signal(Signal::SIGINT, false), "")
         .after(Duration::from_millis(1))
+        .on(signal(Signal::SIGHUP, true), "")
         .on(signal(Signal::SIGTERM, false), "hurry")
         .on(signal(Signal::SIGTERM, false), "")
         .on(Input::Exited(TEST, Exit::SUCCESS), "")
