@@ -75,9 +75,9 @@ pub mod internal {
     pub use crate::resolve::{Question, ResolveError, Resolved, Source, enclosing_spawn, resolve};
     pub use crate::run_dir::{Keep, LockedRun, RunDir};
     pub use crate::sys::{
-        Activity, Child, ExitWatch, Grouping, IgnoredSignals, Launch, SignalSetup, SpawnError,
-        Status, Step, all_pids, check_support, children, descendants, make_room_for,
-        readable_among,
+        Activity, Child, Delivery, ExitWatch, Grouping, IgnoredSignals, Launch, SiblingOrders,
+        SignalSetup, SpawnError, Status, Step, all_pids, check_support, children, descendants,
+        fork_siblings, make_room_for, readable_among,
     };
 }
 

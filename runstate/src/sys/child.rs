@@ -61,8 +61,8 @@ pub struct Launch<'a> {
     pub env: &'a [&'a CStr],
     /// Its directory, if not the caller's.
     pub cwd: Option<&'a CStr>,
-    /// Its descriptors 0, 1, 2 and so on, eight at most. `None` and all others are closed.
-    pub descriptors: &'a [Option<BorrowedFd<'a>>],
+    /// Its descriptors 0, 1, 2 and so on, eight at most. All others are closed.
+    pub descriptors: &'a [BorrowedFd<'a>],
     /// Its group and session.
     pub grouping: Grouping,
     /// What it gets when the calling thread dies.
@@ -156,9 +156,22 @@ impl Child {
         }
     }
 
+    /// Takes a process that a child has forked for us. `None` if it is no child of ours.
+    pub(super) fn claim(pid: i32) -> Option<Self> {
+        Some(Self { pid, leads_group: false }).filter(|child| pid > 1 && child.is_unreaped())
+    }
+
     /// Its process id.
     pub fn pid(&self) -> i32 {
         self.pid
+    }
+
+    /// Signals the child alone, unless something else in this process has reaped it.
+    #[allow(clippy::disallowed_methods)]
+    pub fn signal(&self, signal: Signal) {
+        if self.is_unreaped() {
+            let _ = nix::sys::signal::kill(Pid::from_raw(self.pid), signal);
+        }
     }
 
     /// Signals the group that the child founded, in one step that no fork can slip past.
@@ -241,27 +254,25 @@ fn prepare(launch: &Launch<'_>, parent: Pid) -> Result<(), Errno> {
     Ok(())
 }
 
-fn arrange_descriptors(wanted: &[Option<BorrowedFd<'_>>]) -> Result<(), Errno> {
+fn arrange_descriptors(wanted: &[BorrowedFd<'_>]) -> Result<(), Errno> {
     let first_unwanted = RawFd::try_from(wanted.len()).map_err(|_| Errno::EINVAL)?;
-    let mut sources = [None; 8];
+    let mut sources = [0; 8];
     for ((source, fd), target) in sources.iter_mut().zip(wanted).zip(0..) {
-        *source = match fd.map(|fd| fd.as_raw_fd()) {
-            // An earlier target would overwrite this source, so move it out of the way.
-            Some(fd) if fd < target => {
-                // SAFETY: a plain call on an open descriptor.
-                Some(Errno::result(unsafe { libc::fcntl(fd, libc::F_DUPFD, first_unwanted) })?)
-            }
-            other => other,
-        };
+        *source = fd.as_raw_fd();
+        // An earlier target would overwrite this source, so move it out of the way.
+        if *source < target {
+            // SAFETY: a plain call on an open descriptor.
+            *source =
+                Errno::result(unsafe { libc::fcntl(*source, libc::F_DUPFD, first_unwanted) })?;
+        }
     }
     // SAFETY: this process has its own descriptor table, and no Rust value of it is ever dropped.
     unsafe {
         for (source, target) in sources.into_iter().zip(0..first_unwanted) {
-            match source {
-                Some(fd) if fd == target => Errno::result(libc::fcntl(fd, libc::F_SETFD, 0))?,
-                Some(fd) => Errno::result(libc::dup2(fd, target))?,
-                None => libc::close(target),
-            };
+            Errno::result(match source == target {
+                true => libc::fcntl(source, libc::F_SETFD, 0),
+                false => libc::dup2(source, target),
+            })?;
         }
         close_fds::close_open_fds(first_unwanted, &[]);
     }

@@ -9,6 +9,7 @@ mod descriptors;
 mod host;
 mod pin;
 mod process;
+mod siblings;
 
 pub use child::{Child, Grouping, IgnoredSignals, Launch, SignalSetup, SpawnError, Step};
 pub use descriptors::{make_room_for, readable_among};
@@ -18,3 +19,4 @@ pub use pin::ExitWatch;
 pub(crate) use pin::Pin;
 pub use process::{Activity, Status, all_pids, children, descendants};
 pub(crate) use process::{Census, ancestors, argv, group_exists, id_is_taken};
+pub use siblings::{Delivery, SiblingOrders, fork_siblings};

@@ -9,6 +9,7 @@ mod containers;
 mod detached;
 mod exit_status;
 mod false_pass;
+mod forked_anchors;
 mod guidance;
 mod hooks;
 mod http_probe;

@@ -11,14 +11,18 @@ mod streams;
 mod tend;
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 
-use neo_harness_runstate::internal::{ANCHOR_NAME, AnchorArgs, ExitWatch, readable_among};
+use neo_harness_runstate::internal::{
+    ANCHOR_NAME, AnchorArgs, ExitWatch, fork_siblings, readable_among,
+};
 use nix::sys::signal::Signal;
 
 use crate::sys::{self, SignalQueue};
-use protocol::{CHANNEL_FD, Channel, Job, Message, Order};
+use protocol::{
+    CHANNEL_FD, Channel, HAS_SIBLINGS, Job, Message, Order, RESERVATION_FD, SIBLINGS_FD,
+};
 
 /// Becomes an anchor, and never returns, if this process was started as one.
 pub fn enter_if_asked() {
@@ -26,11 +30,10 @@ pub fn enter_if_asked() {
         return;
     }
     let argv: Vec<_> = std::env::args_os().map(OsStringExt::into_vec).collect();
-    let (Some(args), Some(socket)) = (AnchorArgs::parse(&argv), sys::inherited_socket(CHANNEL_FD))
-    else {
+    let (Some(args), Some((channel, _reservation))) = (AnchorArgs::parse(&argv), be_born()) else {
         sys::exit_now(125)
     };
-    let mut launcher = Launcher { channel: Channel::new(socket), exit: None };
+    let mut launcher = Launcher { channel: Channel::new(channel.into()), exit: None };
     if let Err(cause) = serve(&mut launcher, args.launcher) {
         launcher.tell(&Message::Broken(cause.to_string()));
         launcher.tell(&Message::Done(Default::default()));
@@ -38,8 +41,19 @@ pub fn enter_if_asked() {
     sys::exit_now(0)
 }
 
+/// Returns the channel and the port's reservation: here, and in each sibling that it forks.
+fn be_born() -> Option<(OwnedFd, Option<OwnedFd>)> {
+    let own = (sys::inherited(CHANNEL_FD)?, sys::inherited(RESERVATION_FD));
+    sys::set_name(ANCHOR_NAME).ok()?;
+    let orders = std::env::var_os(HAS_SIBLINGS).and_then(|_| sys::inherited(SIBLINGS_FD));
+    let Some(mut given) = orders.and_then(fork_siblings).map(Vec::into_iter) else {
+        return Some(own);
+    };
+    nix::unistd::setsid().ok()?;
+    Some((given.next()?, given.next()))
+}
+
 fn serve(launcher: &mut Launcher, launcher_pid: i32) -> io::Result<()> {
-    sys::set_name(ANCHOR_NAME)?;
     sys::adopt_orphans()?;
     let signals = SignalQueue::open(&[Signal::SIGCHLD, Signal::SIGINT, Signal::SIGTERM])?;
     // The channel's end alone would miss a launcher whose forked child still holds it. The watch

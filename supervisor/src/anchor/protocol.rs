@@ -17,8 +17,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::exit::Exit;
 
-/// Where an anchor finds its end of the channel.
+/// Where an executed anchor finds its end of the channel, and the reservation of its port.
 pub const CHANNEL_FD: RawFd = 3;
+pub const RESERVATION_FD: RawFd = 4;
+/// Where it is told which siblings to fork, if the variable is set.
+pub const SIBLINGS_FD: RawFd = 5;
+pub const HAS_SIBLINGS: &str = "NEO_HARNESS_ANCHOR_HAS_SIBLINGS";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Exec {

@@ -148,9 +148,9 @@ impl Anchor<'_> {
             env: &env,
             cwd: Some(&self.job.cwd),
             descriptors: &[
-                held_stdin.or(Some(stdin.as_fd())),
-                output.or(Some(stdout.as_fd())),
-                output.or(Some(stderr.as_fd())),
+                held_stdin.unwrap_or(stdin.as_fd()),
+                output.unwrap_or(stdout.as_fd()),
+                output.unwrap_or(stderr.as_fd()),
             ],
             grouping,
             death_signal: Some(self.stop_signal),

@@ -44,7 +44,7 @@ impl Adoption {
             match news {
                 ChildNews::Stopped(pid) => {
                     if let Some(anchor) = anchor(pid) {
-                        anchor.signal_group(Signal::SIGCONT);
+                        anchor.signal(Signal::SIGCONT);
                     }
                 }
                 // A dead anchor's zombie is the proof of its session, and hides those behind it.

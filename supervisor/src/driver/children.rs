@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use neo_harness_runstate::internal::{Role, SpawnError, Step};
 use super::Driver;
 use super::assignment::{Assignment, Task, exports_path};
 use super::crew::{Bulletin, News};
+use super::nursery::Birthright;
 use crate::anchor::protocol::{Message, Order};
 use crate::config::env_file;
 use crate::event::{Event, Spawned, Who};
@@ -23,6 +25,20 @@ const CANNOT_EXECUTE: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
 impl Driver {
+    /// Has the anchors of these services made together. A library's host executes each, since
+    /// nothing there would reap a sibling whose forker was killed before naming it.
+    pub(super) fn expect_anchors(&mut self, services: &[usize]) {
+        let birthright = |&service: &usize| {
+            let Bound { spawn, entry, token, .. } =
+                self.candidates.get(&service)?.bound.as_ref()?;
+            let reservation = self.plan.services[service].reservation.as_ref().map(AsFd::as_fd);
+            Some(Birthright { spawn: *spawn, entry, token, reservation })
+        };
+        if self.crew.reaps_orphans() {
+            self.nursery.expect(services.iter().filter_map(birthright).collect());
+        }
+    }
+
     pub(super) fn start(&mut self, who: Who) {
         let started = match who {
             Who::Service(service) => self.start_service(service),
@@ -54,7 +70,8 @@ impl Driver {
         self.programs.insert(task, (program.unwrap_or_default(), file));
         let assignment =
             Assignment::new(task, bound, log, &mut self.plan, &self.run.dir, self.ignored)?;
-        self.crew.start(assignment, &self.run, self.poll.registry())
+        let newborn = self.nursery.take(&assignment)?;
+        self.crew.start(newborn, assignment, &self.run, self.poll.registry())
     }
 
     pub(super) fn ask_for_output(&mut self, service: usize) {

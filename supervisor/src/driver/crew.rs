@@ -1,27 +1,22 @@
 //! The launcher's anchors: starting them behind the gate, hearing them, and seeing each one gone.
 
 use std::collections::HashMap;
-use std::ffi::CString;
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, AsRawFd};
 use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use neo_harness_runstate::internal::{
-    AnchorArgs, Child, Grouping, Ladder, Launch, LockedRun, Policy, Progress, SURVIVAL,
-    SignalSetup, SpawnId, make_room_for,
+    Child, Ladder, LockedRun, Policy, Progress, SURVIVAL, SpawnId,
 };
 use neo_harness_runstate::{Outcome, Owned, Pgid, Process, Record, prove};
 use nix::sys::signal::Signal;
 
 use super::adoption::Adoption;
 use super::assignment::{Assignment, Task};
+use super::nursery::Newborn;
 use crate::anchor::protocol::{Channel, Message, Order};
-use crate::sys;
 
 /// Beyond its own deadlines, an anchor may need this long to cut a large log down.
 const OVERRUN: Duration = Duration::from_secs(3);
@@ -72,29 +67,26 @@ pub struct Crew {
     /// Only the CLI adopts orphans. A library leaves its host's process as it is.
     adoption: Option<Adoption>,
     spare: Vec<String>,
-    null: File,
-    /// An anchor keeps the launcher's variables, which a dynamic host may need in order to load.
-    environment: Vec<CString>,
     is_hurried: bool,
     pub bulletins: Vec<Bulletin>,
 }
 
 impl Crew {
-    pub fn new(spare: Vec<String>, adoption: Option<Adoption>) -> io::Result<Self> {
-        let variable = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            CString::new([name.into_vec(), value.into_vec()].join(&b'=')).ok()
-        };
-        Ok(Self {
+    pub fn new(spare: Vec<String>, adoption: Option<Adoption>) -> Self {
+        Self {
             members: HashMap::new(),
             by_task: HashMap::new(),
             lingering: Vec::new(),
             adoption,
             spare,
-            null: File::options().read(true).write(true).open("/dev/null")?,
-            environment: std::env::vars_os().filter_map(variable).collect(),
             is_hurried: false,
             bulletins: Vec::new(),
-        })
+        }
+    }
+
+    /// Whether a child that this process has lost track of is still reaped.
+    pub fn reaps_orphans(&self) -> bool {
+        self.adoption.is_some()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,16 +97,14 @@ impl Crew {
         self.by_task.keys().copied().collect()
     }
 
-    /// The gate: start the anchor, write the record, and only then send the job.
+    /// The gate: with the anchor started, write the record, and only then send the job.
     pub fn start(
         &mut self,
+        Newborn { anchor, channel: ours }: Newborn,
         assignment: Assignment,
         run: &LockedRun,
         registry: &Registry,
     ) -> io::Result<()> {
-        let (ours, theirs) = UnixStream::pair()?;
-        make_room_for(&theirs);
-        let anchor = self.spawn_anchor(&assignment, run, theirs.into())?;
         let Assignment { task, spawn, entry, token, details, policy, job, .. } = assignment;
         let pid = anchor.pid();
         let record = Pgid::new(pid.into()).map_err(io::Error::other).and_then(|pgid| {
@@ -130,8 +120,7 @@ impl Crew {
         let record = match record {
             Ok(record) => record,
             Err(cause) => {
-                anchor.signal_group(Signal::SIGKILL);
-                anchor.reap();
+                Newborn { anchor, channel: ours }.discard();
                 return Err(cause);
             }
         };
@@ -162,59 +151,12 @@ impl Crew {
         Ok(())
     }
 
-    fn spawn_anchor(
-        &self,
-        assignment: &Assignment,
-        run: &LockedRun,
-        channel: OwnedFd,
-    ) -> io::Result<Child> {
-        let Assignment { spawn, entry, token, job, reservation, .. } = assignment;
-        let args = AnchorArgs {
-            run: run.dir.id(),
-            spawn: *spawn,
-            launcher: std::process::id().cast_signed(),
-        };
-        let argv = args
-            .to_argv(entry, token)
-            .map(CString::new)
-            .into_iter()
-            .collect::<Result<Vec<_>, _>>()?;
-        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
-        let [stdin, stdout, stderr] = match job.capture {
-            Some(_) => [self.null.as_fd(); 3],
-            None => [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()],
-        }
-        .map(Some);
-        Child::spawn(&Launch {
-            program: sys::own_executable(),
-            argv: &argv.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            env: &self.environment.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            cwd: Some(c"/"),
-            // The anchor holds the port's reservation, so that it lasts as long as the service.
-            descriptors: &[
-                stdin,
-                stdout,
-                stderr,
-                Some(channel.as_fd()),
-                reservation.as_ref().map(AsFd::as_fd),
-            ],
-            grouping: if job.join_group.is_some() {
-                Grouping::NewGroup
-            } else {
-                Grouping::NewSession
-            },
-            death_signal: None,
-            signals: SignalSetup::Blocked,
-        })
-        .map_err(|cause| io::Error::other(format!("its anchor cannot be spawned: {cause}")))
-    }
-
     pub fn order(&mut self, task: Task, order: &Order) {
         if let Some(member) = self.by_task.get(&task).and_then(|pid| self.members.get_mut(pid)) {
             member.order(order);
             // Someone may have stopped the anchor, and only a CLI hears of that.
             if self.adoption.is_none() && matches!(order, Order::Stop { .. }) {
-                member.anchor.signal_group(Signal::SIGCONT);
+                member.anchor.signal(Signal::SIGCONT);
             }
         }
     }

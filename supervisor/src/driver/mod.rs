@@ -5,6 +5,7 @@ mod assignment;
 mod children;
 mod crew;
 mod launch;
+mod nursery;
 mod readiness;
 mod triggers;
 
@@ -36,6 +37,7 @@ use crate::probe::{Prober, Slot};
 use crate::report::Summary;
 use assignment::Task;
 use crew::Crew;
+use nursery::Nursery;
 use readiness::{Candidate, ProbeCommand};
 
 /// All other tokens are anchors' pids, which start at 2.
@@ -63,6 +65,7 @@ pub struct Driver {
     run: LockedRun,
     host: Option<Host>,
     machine: Machine,
+    nursery: Nursery,
     crew: Crew,
     prober: Prober,
     poll: Poll,
@@ -106,7 +109,8 @@ impl Driver {
         let signalled = triggers.take_signals();
         Ok(Self {
             machine: Machine::new(rules(&plan, info.detached)),
-            crew: Crew::new(plan.spare.clone(), adoption)?,
+            nursery: Nursery::new(info.id)?,
+            crew: Crew::new(plan.spare.clone(), adoption),
             prober: Prober::new(Arc::new(Waker::new(poll.registry(), WAKER)?)),
             summary: Summary::new(&info, services, plan.test.exists(), run.dir.path()),
             inputs: signalled.into_iter().chain([Input::Tick]).collect(),
@@ -181,9 +185,19 @@ impl Driver {
         self.machine.ending().is_some() && self.crew.is_empty()
     }
 
-    /// Feeds the machine until it has nothing more to ask.
+    /// Feeds the machine all that has happened, and then a batch of services that may start.
     fn settle(&mut self, observer: Observer<'_>) {
-        let mut batch = 0..SPAWN_BATCH;
+        self.feed_machine(observer);
+        let batch: Vec<usize> = self.vacant.drain(..self.vacant.len().min(SPAWN_BATCH)).collect();
+        self.expect_anchors(&batch);
+        for service in batch {
+            self.inputs.push_back(Input::Vacant(service));
+            self.feed_machine(observer);
+        }
+        self.nursery.discard_the_rest();
+    }
+
+    fn feed_machine(&mut self, observer: Observer<'_>) {
         loop {
             for event in std::mem::take(&mut self.remarks) {
                 self.emit(&event, observer);
@@ -191,8 +205,7 @@ impl Driver {
             if self.inputs.is_empty() {
                 self.write_journal();
             }
-            let start = || batch.next().and_then(|_| self.vacant.pop_front()).map(Input::Vacant);
-            let Some(input) = self.inputs.pop_front().or_else(start) else { break };
+            let Some(input) = self.inputs.pop_front() else { break };
             for effect in self.machine.handle(input, Instant::now()) {
                 self.perform(effect, observer);
             }

@@ -116,6 +116,7 @@ impl Driver {
     }
 
     pub(super) fn stop_probing(&mut self) {
+        self.vacant.clear();
         self.prober.cancel_all();
         for task in self.crew.tasks().into_iter().filter(|task| matches!(task, Task::Probe(_))) {
             self.crew.order(task, &Order::Stop { already_signalled: false });

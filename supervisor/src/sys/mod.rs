@@ -18,4 +18,4 @@ pub use process::{
     set_name, terminal_group,
 };
 pub use sockets::{bind_notify, can_bind, claim_name, is_own_address, unix_listener_pid};
-pub use startup::{can_reenter, inherited_socket, use_plain_resolver};
+pub use startup::{can_reenter, inherited, use_plain_resolver};

@@ -3,8 +3,7 @@
 //! A library's host has no `neo-harness` to execute, so it executes itself, and this hook turns
 //! the new process into an anchor before any of the host's code runs.
 
-use std::os::fd::{FromRawFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 static HOOK_SAW_ARGUMENTS: AtomicBool = AtomicBool::new(false);
@@ -28,10 +27,10 @@ pub fn can_reenter() -> bool {
         && own.is_ok_and(|stat| (stat.startcode..stat.endcode).contains(&hook))
 }
 
-/// Takes the socket that the parent left at this number. Call it once, before opening anything.
-pub fn inherited_socket(fd: RawFd) -> Option<UnixStream> {
+/// Takes the descriptor that the parent left at this number. Call it once, before opening anything.
+pub fn inherited(fd: RawFd) -> Option<OwnedFd> {
     // SAFETY: the descriptor is open, and nothing else in this new process knows of it.
-    unsafe { (libc::fcntl(fd, libc::F_GETFD) != -1).then(|| UnixStream::from_raw_fd(fd)) }
+    unsafe { (libc::fcntl(fd, libc::F_GETFD) != -1).then(|| OwnedFd::from_raw_fd(fd)) }
 }
 
 /// Static glibc crashes in some NSS modules, so keep it to the two that it has built in.

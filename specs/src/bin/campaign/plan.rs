@@ -201,7 +201,7 @@ impl RunPlan {
         ];
         let ending = if abandoned { Ending::Pass } else { weighted(rng, &endings) };
 
-        let count = if victim { rng.random_range(1..=2) } else { 1 };
+        let count = if victim { rng.random_range(1..=3) } else { 1 };
         let mut services: Vec<_> =
             (0..count).map(|place| Service::draw(rng, index, place)).collect();
         if ending == Ending::NeverReady {
