@@ -60,6 +60,29 @@ fn closing_the_terminal_tears_everything_down() {
 }
 
 #[test]
+fn hang_ups_from_a_slow_shell_and_the_kernel_count_as_one_in_either_order() {
+    world!();
+    for (api, test, is_kernel_first) in [("api1", "test1", false), ("api2", "test2", true)] {
+        let service = format!("--start 'fixture {api}' --ready text:up --grace 1m");
+        let command =
+            format!("neo-harness run {service} -- fixture {test} up await=go-{test} exit=0");
+        let terminal = Terminal::running(&command);
+        let launcher = anchor_of(up(test)).parent;
+        // A killed shell says nothing itself, and then the kernel hangs up on its foreground job.
+        let mut hang_ups = [(launcher, SIGHUP), (terminal.shell, SIGKILL)];
+        hang_ups.rotate_left(usize::from(is_kernel_first));
+        for (pid, signal) in hang_ups {
+            send(pid, signal);
+            // The time between the two is the subject.
+            std::thread::sleep(std::time::Duration::from_millis(300));
+        }
+        cue(&format!("go-{test}"));
+        wait_until_all_gone();
+        assert_interrupted_once(api);
+    }
+}
+
+#[test]
 fn ctrl_z_gives_the_prompt_back_and_fg_goes_on() {
     world!();
     let mut terminal = typed_run(&format!("{API} -- fixture test up await=go exit=7"));

@@ -64,6 +64,7 @@ pub struct Machine {
     /// The services whose failure has been reported.
     failed: HashSet<String>,
     first_signal: Option<Instant>,
+    is_terminal_closed: bool,
     test_has_had_sigint: bool,
     is_hurried: bool,
     effects: Vec<Effect>,
@@ -79,6 +80,7 @@ impl Machine {
             evidence: Evidence::default(),
             failed: HashSet::new(),
             first_signal: None,
+            is_terminal_closed: false,
             test_has_had_sigint: false,
             is_hurried: false,
             effects: Vec::new(),
@@ -340,6 +342,7 @@ impl Machine {
     }
 
     fn cancel(&mut self, signal: Signal, from_terminal: bool, now: Instant) {
+        self.is_terminal_closed |= from_terminal && signal == Signal::SIGHUP;
         match self.first_signal {
             None => {
                 self.first_signal = Some(now);
@@ -348,8 +351,8 @@ impl Machine {
                 self.emit(Event::Cancelled(signal));
                 self.begin_teardown();
             }
-            // A terminal that closes is announced twice: by its shell, and then by the kernel.
-            Some(_) if from_terminal && signal == Signal::SIGHUP => {}
+            // A terminal that closes is announced by the kernel and by its shell, in any order.
+            Some(_) if self.is_terminal_closed && signal == Signal::SIGHUP => {}
             Some(first) if now > first + SAME_SIGNAL && !self.is_hurried => {
                 self.is_hurried = true;
                 self.emit(Event::Hurried);

@@ -312,11 +312,27 @@ fn a_second_signal_hurries_once_unless_it_is_an_echo() {
         .after(SAME_SIGNAL)
         .on(signal(Signal::SIGINT, false), "")
         .after(Duration::from_millis(1))
-        .on(signal(Signal::SIGHUP, true), "")
         .on(signal(Signal::SIGTERM, false), "hurry")
         .on(signal(Signal::SIGTERM, false), "")
         .on(Input::Exited(TEST, Exit::SUCCESS), "")
         .ends(RunOutcome::Cancelled, 130);
+}
+
+#[test]
+fn a_second_hang_up_hurries_unless_the_terminal_has_closed() {
+    let hang_up = |from_terminal| signal(Signal::SIGHUP, from_terminal);
+    for (first, second, effect) in [
+        (hang_up(false), hang_up(true), ""),
+        (hang_up(true), hang_up(false), ""),
+        (hang_up(false), hang_up(false), "hurry"),
+        (hang_up(true), signal(Signal::SIGTERM, false), "hurry"),
+    ] {
+        let mut run = Script::serving(one(Role::Server));
+        run.on(first, "stop test").after(2 * SAME_SIGNAL).on(second, effect);
+    }
+    let mut run = Script::serving(one(Role::Server));
+    run.on(signal(Signal::SIGINT, true), "await test").after(2 * SAME_SIGNAL);
+    run.on(hang_up(false), "hurry");
 }
 
 #[test]
