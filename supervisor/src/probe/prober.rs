@@ -174,6 +174,7 @@ impl Prober {
                         attempts.hear(heard, round.began);
                         round.has_news = true;
                     }
+                    round.has_news |= attempts.is_hanging();
                 }
             }
             let finding = std::mem::take(&mut round.has_news).then(|| round.finding(service));
@@ -223,6 +224,10 @@ impl Attempts {
             Ok(()) => self.has_passed = true,
             Err(heard) => self.heard = heard,
         }
+    }
+
+    fn is_hanging(&self) -> bool {
+        self.in_flight > 1
     }
 
     fn time_limit(&self) -> Duration {
@@ -286,11 +291,10 @@ impl Attempts {
             ),
             _ => None,
         };
-        Answer {
-            probe: self.probe.label.clone(),
-            heard: self.heard.clone(),
-            tries: self.tries,
-            hint,
-        }
+        let heard = match self.is_hanging() && self.tries > 0 {
+            true => format!("is slow to answer; before that it {}", self.heard),
+            false => self.heard.clone(),
+        };
+        Answer { probe: self.probe.label.clone(), heard, tries: self.tries, hint }
     }
 }
