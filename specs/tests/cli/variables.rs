@@ -213,3 +213,10 @@ fn missing_env_file_is_an_error() {
     api_config("", "env_file = 'absent.env'");
     refused("").says("absent.env");
 }
+
+#[test]
+fn exports_file_outside_a_one_shot_is_refused_before_anything_starts() {
+    world!();
+    api_config("", "[services.late]\ncommand = ['cat', '${NEO_HARNESS_ENV}']\nafter = ['api']");
+    refused("").says("NEO_HARNESS_ENV");
+}

@@ -93,7 +93,9 @@ impl Plan {
             let is_port_unknown =
                 subject.service.is_some_and(|service| service.late_port.is_some());
             scope.guessed = subject.setting.follows_oneshot.then(|| Cell::new(is_port_unknown));
-            scope.set("NEO_HARNESS_ENV", "");
+            if subject.service.is_some_and(|service| service.role == Role::Oneshot) {
+                scope.set("NEO_HARNESS_ENV", "");
+            }
             self.bind_in(&mut scope, subject, spawn, token.clone())?;
         }
         Ok(())
