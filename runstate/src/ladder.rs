@@ -22,8 +22,10 @@ const FEWEST_KILLS: u32 = 10;
 const PARENTS_TURN: Duration = Duration::from_secs(1);
 /// What an anchor gets beyond its own deadlines, so that it is the one that kills.
 const ANCHOR_SLACK: Duration = Duration::from_millis(500);
-/// Keeps a stored duration from overflowing the clock.
-const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
+/// The time between asking and killing, unless something says otherwise.
+pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+/// As good as for ever, and safe to add to a clock.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// A process, named for people.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

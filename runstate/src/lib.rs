@@ -69,7 +69,7 @@ pub mod internal {
         Endpoint, Journal, JournalEntry, Parent, Role, RunInfo, RunView, ServiceState, ServiceView,
         TestTerms,
     };
-    pub use crate::ladder::{Ladder, Policy, Progress, SURVIVAL};
+    pub use crate::ladder::{DEFAULT_GRACE, LONGEST_WAIT, Ladder, Policy, Progress, SURVIVAL};
     pub use crate::logs::{LOG_LIMIT, keep_newest};
     pub use crate::record::{Details, FORMAT_VERSION};
     pub use crate::resolve::{Question, ResolveError, Resolved, Source, enclosing_spawn, resolve};

@@ -10,12 +10,11 @@ use serde_json::Value;
 use crate::birthplace::Birthplace;
 use crate::id::{RunId, SpawnId};
 use crate::identity::{Entry, InvalidIdentity, Pgid, Token};
+use crate::ladder::DEFAULT_GRACE;
 use crate::proof::Refusal;
 
 /// The version of every stored or printed document.
 pub const FORMAT_VERSION: u32 = 1;
-
-const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 
 /// A claim that a process group was started with a certain identity. Only [`prove`](crate::prove)
 /// can say whether it still holds.

@@ -5,13 +5,12 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::{Finding, Sweep, SweepError, SweepReport};
-use crate::ladder::{Ladder, SURVIVAL};
+use crate::ladder::{DEFAULT_GRACE, Ladder, SURVIVAL};
 use crate::proof::prove_all;
 use crate::record::{Draft, Record};
 use crate::store::lock_within;
@@ -34,7 +33,7 @@ pub(super) fn sweep(options: &Sweep, path: &Path) -> Result<SweepReport, SweepEr
         return Err(refused("it is larger than the limit of 16 MiB"));
     }
     if !options.dry_run {
-        lock_within(&file, options.grace.unwrap_or(Duration::from_secs(5)) + 2 * SURVIVAL);
+        lock_within(&file, options.grace.unwrap_or(DEFAULT_GRACE) + 2 * SURVIVAL);
     }
     let bytes = read(&file).map_err(failed)?;
     let children = children_in(&bytes).map_err(refused)?;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub use finding::{Finding, SweepReport, Verdict};
 
-use crate::ladder::Policy;
+use crate::ladder::{LONGEST_WAIT, Policy};
 use crate::record::Record;
 use crate::store::{StateDir, StateError};
 
@@ -84,7 +84,7 @@ impl Sweep {
     /// Replaces each record's grace period. An anchor with a shorter one still keeps to that.
     #[must_use]
     pub fn grace(self, grace: Duration) -> Self {
-        Self { grace: Some(grace), ..self }
+        Self { grace: Some(grace.min(LONGEST_WAIT)), ..self }
     }
 
     /// Leaves live runs out of the report, which saves reading their records.
@@ -111,5 +111,18 @@ impl Sweep {
             stop_command_time: record.stop_command_time(),
             ..Policy::new(record.stop_signal(), grace)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_grace_period_does_not_overflow() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, r#"{"children": []}"#).unwrap();
+        Sweep::new().grace(Duration::MAX).run_state_file(&file).unwrap();
+        assert!(!file.path().exists());
     }
 }

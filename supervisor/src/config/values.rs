@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
+use neo_harness_runstate::internal::LONGEST_WAIT;
 use nix::sys::signal::Signal;
 
 use super::{ConfigError, Text};
-
-/// As good as for ever, and safe to add to a clock.
-pub const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// `250ms`, `5s`, `2m`, or a bare number of seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -17,7 +15,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     };
     let hint = "write it like 250ms, 5s or 2m, or as a number of seconds";
     parsed
-        .map(|time| time.min(LONGEST))
+        .map(|time| time.min(LONGEST_WAIT))
         .ok_or_else(|| format!("`{text}` is not a duration; {hint}"))
 }
 

@@ -4,11 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use neo_harness_runstate::internal::RunInfo;
+use neo_harness_runstate::internal::{LONGEST_WAIT, RunInfo};
 use neo_harness_runstate::{Random, StateDir, TokenSource};
 
 use super::{Error, Service, Stack};
-use crate::config::values::LONGEST;
 use crate::config::{Checkout, Loaded, Lookup};
 use crate::driver::{Driver, OpeningSweep, Placement, Surroundings, Triggers, launch};
 use crate::failure::Failure;
@@ -52,13 +51,13 @@ impl Builder {
 
     /// The time between the stop signal and SIGKILL. The default is 5 s.
     pub fn grace(mut self, grace: Duration) -> Self {
-        self.overrides.grace = Some(grace.min(LONGEST));
+        self.overrides.grace = Some(grace.min(LONGEST_WAIT));
         self
     }
 
     /// How long each service may take to become ready. The default is 5 minutes.
     pub fn ready_timeout(mut self, timeout: Duration) -> Self {
-        self.overrides.ready_timeout = Some(timeout.min(LONGEST));
+        self.overrides.ready_timeout = Some(timeout.min(LONGEST_WAIT));
         self
     }
 

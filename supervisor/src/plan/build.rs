@@ -6,12 +6,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use neo_harness_runstate::Entry;
-use neo_harness_runstate::internal::{Claim, Role};
+use neo_harness_runstate::internal::{Claim, DEFAULT_GRACE, Role};
 use nix::sys::signal::Signal;
 
 use super::graph::Graph;
 use super::variables::port_variable;
-use super::{DEFAULT_GRACE, Plan, Program, Request, Service, Setting, Test, TestChoice, Variables};
+use super::{Plan, Program, Request, Service, Setting, Test, TestChoice, Variables};
 use crate::config::values::{self, duration, optional};
 use crate::config::{
     At, Command, ConfigError, EnvTable, OnCrash, OneOrMore, ServiceConfig, Stdin, Text, env_file,
@@ -242,6 +242,7 @@ impl Builder<'_> {
         };
         let own = optional(config.timeout.as_ref(), duration)?;
         let shared = optional(loaded.config.timeout.as_ref(), duration)?;
+        // A file with no service must not get away with a bad value.
         optional(loaded.config.ready_timeout.as_ref(), duration)?;
         let setting =
             self.setting(base, default_cwd, &config.cwd, &config.env, &config.env_file)?;

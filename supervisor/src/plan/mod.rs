@@ -26,8 +26,6 @@ pub use variables::Variables;
 
 use crate::config::{At, Checkout, Command, EnvTable, Loaded, OnCrash, Probe, Source, Text};
 
-pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
-
 /// All that decides a plan.
 #[derive(Clone, Debug)]
 pub struct Request {
