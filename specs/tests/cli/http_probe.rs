@@ -82,10 +82,11 @@ fn first_connection_that_hangs_does_not_hold_readiness_up() {
 #[test]
 fn server_that_accepts_but_never_answers_is_not_said_to_refuse() {
     world!();
-    let service = "--start 'fixture api sleep=200 listen' --port 3000";
-    let probe = "--ready http://localhost:3000/hang --ready-timeout 4s";
-    let run = fails_before_the_test(&format!("{service} {probe}"));
-    assert!(["is slow to answer", "has not answered"].iter().any(|text| run.stderr.contains(text)));
+    let service = "--start 'fixture api await=go listen' --ready http://localhost:3000/hang";
+    let mut terminal = Terminal::running(&format!("neo-harness run {service}"));
+    terminal.shows("refused the connection");
+    cue("go");
+    terminal.shows("is slow to answer");
 }
 
 #[test]
