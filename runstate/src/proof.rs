@@ -53,8 +53,10 @@ pub fn prove(record: &Record) -> Result<Owned, Refusal> {
 
 pub(crate) fn prove_all(records: &[&Record]) -> Vec<Result<Owned, Refusal>> {
     let support = sys::check_support().map_err(Refusal::from);
-    let by_leader: Vec<_> =
-        records.iter().map(|record| support.clone().and_then(|()| prove_leader(record))).collect();
+    let own_group = getpgrp().as_raw();
+    let by_leader =
+        |record: &&Record| support.clone().and_then(|()| prove_leader(record, own_group));
+    let by_leader: Vec<_> = records.iter().map(by_leader).collect();
     // Taken only after the leaders were seen gone, so it misses nothing that they forked.
     let mut census = None;
     let finish = |(record, proof): (&&Record, Result<Option<Owned>, Refusal>)| match proof? {
@@ -65,12 +67,12 @@ pub(crate) fn prove_all(records: &[&Record]) -> Vec<Result<Owned, Refusal>> {
 }
 
 /// `None` when the leader is gone.
-fn prove_leader(record: &Record) -> Result<Option<Owned>, Refusal> {
+fn prove_leader(record: &Record, own_group: i32) -> Result<Option<Owned>, Refusal> {
     if let Some(born) = &record.details.born {
         born.check_against(Birthplace::here())?;
     }
     let id = record.pgid().get();
-    if id == getpgrp().as_raw() {
+    if id == own_group {
         return Err(Refusal::Malformed("it names the sweeper's own process group".to_owned()));
     }
     match examine(id, record)? {

@@ -167,5 +167,9 @@ fn enclosing_spawns(state: &StateDir) -> Vec<Parent> {
         (record.pgid().get() == pid && is_marked(&argv, record.entry(), record.token()))
             .then_some(Parent { run: info.guest_of.unwrap_or(run), spawn })
     };
+    // One listing is cheaper than two files of each ancestor, and usually finds no run at all.
+    if state.runs().is_ok_and(|runs| runs.is_empty()) {
+        return Vec::new();
+    }
     sys::ancestors().into_iter().skip(1).filter_map(proven).collect()
 }

@@ -23,8 +23,8 @@ struct Case {
     run: RunId,
     path: PathBuf,
     finding: Finding,
-    /// Taken once the verdict is in.
-    open: Option<Record>,
+    /// Taken once the verdict is in. Boxed, because a large sweep would spend its time moving it.
+    open: Option<Box<Record>>,
     /// Sweepers queue on the record's own lock, so a run that is being swept never looks live.
     turn: Option<File>,
 }
@@ -87,7 +87,7 @@ fn read(options: &Sweep, run: RunId, path: &Path, is_live: bool) -> Option<Case>
     let mut case = Case { run, path: path.to_owned(), finding, open: None, turn: None };
     match record {
         _ if is_live => case.finding.refuse(Refusal::Live),
-        Ok(record) => case.open = Some(record),
+        Ok(record) => case.open = Some(Box::new(record)),
         Err(refusal) => {
             case.finding.refuse(refusal);
             case.close(options);
@@ -105,12 +105,12 @@ fn covers(options: &Sweep, record: &Record) -> bool {
 
 /// Closes every open case, except, unless `barge_in`, those that another sweeper is working on.
 fn judge(options: &Sweep, cases: &mut [Case], barge_in: bool) {
-    let mut open: Vec<(Record, &mut Case)> =
+    let mut open: Vec<(Box<Record>, &mut Case)> =
         cases.iter_mut().filter_map(|case| Some((case.open.take()?, case))).collect();
     if open.is_empty() {
         return;
     }
-    let proofs = prove_all(&open.iter().map(|(record, _)| record).collect::<Vec<_>>());
+    let proofs = prove_all(&open.iter().map(|(record, _)| &**record).collect::<Vec<_>>());
     let around_us: HashSet<RunId> = (open.iter().zip(&proofs))
         .filter(|(_, proof)| matches!(proof, Err(Refusal::Live)))
         .map(|((_, case), _)| case.run)

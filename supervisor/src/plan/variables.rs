@@ -156,23 +156,23 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Every variable, stronger layers first, so a name's first appearance counts.
-    fn layers(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    /// `KEY=VALUE`, each ended by a NUL.
+    pub(super) fn to_block(&self) -> Vec<u8> {
         let texts = |layer: &'a BTreeMap<String, String>| {
             layer.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value)))
         };
-        (self.own.iter().map(|(name, value)| (OsStr::new(name), value.as_os_str())))
+        let mut variables: Vec<_> = (self.own.iter())
+            .map(|(name, value)| (OsStr::new(name), value.as_os_str()))
             .chain(texts(&self.shared.harness))
             .chain(self.shared.caller.iter().map(|(name, value)| (&**name, &**value)))
             .chain(texts(self.env_files))
             .chain(texts(&self.shared.env_files))
-    }
-
-    /// `KEY=VALUE`, each ended by a NUL.
-    pub(super) fn to_block(&self) -> Vec<u8> {
-        let mut seen = std::collections::HashSet::with_capacity(self.shared.harness.len() + 128);
-        let mut block = Vec::with_capacity(32 * seen.capacity());
-        for (name, value) in self.layers().filter(|(name, _)| seen.insert(*name)) {
+            .collect();
+        // Each layer is in order already, and a stable sort keeps the stronger ones in front.
+        variables.sort_by_key(|&(name, _)| name);
+        variables.dedup_by_key(|&mut (name, _)| name);
+        let mut block = Vec::with_capacity(32 * variables.len());
+        for (name, value) in variables {
             for part in [name.as_encoded_bytes(), b"=", value.as_encoded_bytes(), b"\0"] {
                 block.extend_from_slice(part);
             }
