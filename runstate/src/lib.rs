@@ -76,8 +76,8 @@ pub mod internal {
     pub use crate::run_dir::{Keep, LockedRun, RunDir};
     pub use crate::sys::{
         Activity, Child, Delivery, ExitWatch, Grouping, IgnoredSignals, Launch, SiblingOrders,
-        SignalSetup, SpawnError, Status, Step, all_pids, check_support, children, descendants,
-        fork_siblings, make_room_for, readable_among,
+        SignalSetup, SpawnError, Status, Step, all_pids, argv, check_support, children,
+        descendants, fork_siblings, make_room_for, readable_among,
     };
 }
 

@@ -17,6 +17,6 @@ pub use host::check_support;
 pub(crate) use host::{boot_id, host_name, init_start_time, pid_namespace};
 pub use pin::ExitWatch;
 pub(crate) use pin::Pin;
-pub use process::{Activity, Status, all_pids, children, descendants};
-pub(crate) use process::{Census, ancestors, argv, group_exists, id_is_taken};
+pub use process::{Activity, Status, all_pids, argv, children, descendants};
+pub(crate) use process::{Census, ancestors, group_exists, id_is_taken};
 pub use siblings::{Delivery, SiblingOrders, fork_siblings};

@@ -146,7 +146,7 @@ pub fn all_pids() -> Vec<i32> {
 }
 
 /// A process's arguments as raw bytes, empty ones included. None for a zombie or kernel thread.
-pub(crate) fn argv(pid: i32) -> io::Result<Vec<Vec<u8>>> {
+pub fn argv(pid: i32) -> io::Result<Vec<Vec<u8>>> {
     // The file is empty for a moment during exec: up to 10 ms, and longer under load.
     let give_up = Instant::now() + Duration::from_millis(250);
     loop {

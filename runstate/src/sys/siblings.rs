@@ -93,7 +93,7 @@ pub fn fork_siblings(orders: OwnedFd) -> Option<Vec<OwnedFd>> {
         line.show(&line.original.clone());
     }
     // Orders that were never read would make the parent's next read fail.
-    while next_order(&orders, &mut []).is_some() {}
+    while let Ok((1.., _)) = rustix::net::recv(&orders, &mut [0; 1], RecvFlags::empty()) {}
     let _ = answer(std::process::id().cast_signed());
     None
 }
@@ -118,6 +118,20 @@ fn fork_for_parent() -> i32 {
     unsafe { libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize) as i32 }
 }
 
+/// musl, and glibc before 2.25, remember the process's id, which would be the forker's in a sibling.
+/// s390x orders clone's arguments differently.
+fn is_bare_clone_safe() -> bool {
+    #[cfg(all(target_env = "gnu", not(target_arch = "s390x")))]
+    {
+        // SAFETY: it returns a static C string.
+        let version = unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) };
+        let version = version.to_string_lossy();
+        version.split('.').map_while(|number| number.parse::<u32>().ok()).ge([2, 25])
+    }
+    #[cfg(not(all(target_env = "gnu", not(target_arch = "s390x"))))]
+    false
+}
+
 /// The memory that `/proc/self/cmdline` shows.
 struct CommandLine {
     start: *mut u8,
@@ -125,14 +139,11 @@ struct CommandLine {
 }
 
 impl CommandLine {
-    /// `None` unless this process can be forked behind the C library's back. Only glibc asks the
-    /// kernel for the thread's id before it raises a signal, and s390x orders clone's arguments
-    /// differently.
+    /// `None` unless this process can be forked behind the C library's back.
     fn of_lone_thread() -> Option<Self> {
         let stat = Stat::from_read(&*read_proc("/proc/self/stat").ok()?).ok()?;
         let (start, end) = (stat.arg_start? as usize, stat.arg_end? as usize);
-        let is_safe = cfg!(all(target_env = "gnu", not(target_arch = "s390x")));
-        (is_safe && stat.num_threads == 1 && start != 0 && start < end).then(|| {
+        (is_bare_clone_safe() && stat.num_threads == 1 && start != 0 && start < end).then(|| {
             let start = std::ptr::with_exposed_provenance_mut(start);
             // SAFETY: the kernel says that this range of our own stack holds the arguments.
             let original = unsafe { std::slice::from_raw_parts(start, end - start as usize) };

@@ -89,6 +89,32 @@ fn forker_that_is_stopped_is_replaced() {
 }
 
 #[test]
+fn stopped_sibling_that_its_forker_never_named_is_gone_too() {
+    world!();
+    four_servers();
+    // A forker's fork is its first clone, and that returns late.
+    let strace = "strace -Dfo /dev/null -e trace=clone -e inject=clone:delay_exit=600ms:when=1";
+    let run = shell(format!("exec {strace} neo-harness run {PASSING_TEST}"));
+    let anchors = wait_for("the forker and its first sibling", || {
+        let anchors = living().into_iter().filter(|process| process.name == "nh-anchor");
+        let pids: Vec<_> = anchors.map(|anchor| anchor.pid).collect();
+        (pids.len() > 1).then_some(pids)
+    });
+    anchors.iter().for_each(|&pid| send(pid, SIGSTOP));
+    run.exits(0);
+    assert!(!anchors.into_iter().any(is_alive));
+}
+
+#[test]
+fn forker_that_gives_up_early_is_still_an_anchor() {
+    world!();
+    four_servers();
+    shell(disturbed_run("recvmsg", "error=ENOMEM:when=1")).exits(0);
+    assert_eq!(anchors_executed(), 5, "one for each service, and the test's");
+    assert_nothing_left();
+}
+
+#[test]
 fn all_are_executed_where_descriptors_cannot_be_passed() {
     world!();
     four_servers();

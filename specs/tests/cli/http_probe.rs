@@ -82,7 +82,7 @@ fn first_connection_that_hangs_does_not_hold_readiness_up() {
 #[test]
 fn server_that_accepts_but_never_answers_is_not_said_to_refuse() {
     world!();
-    let service = "--start 'fixture api await=go listen' --ready http://localhost:3000/hang";
+    let service = "--start 'fixture api await=go listen=3000' --ready http://localhost:3000/hang";
     let mut terminal = Terminal::running(&format!("neo-harness run {service}"));
     terminal.shows("refused the connection");
     cue("go");

@@ -26,7 +26,7 @@ const NOT_FOUND: i32 = 127;
 
 impl Driver {
     /// Has the anchors of these services made together. A library's host executes each, since
-    /// nothing there would reap a sibling whose forker was killed before naming it.
+    /// nothing there would reap a sibling that its forker did not live to name.
     pub(super) fn expect_anchors(&mut self, services: &[usize]) {
         let birthright = |&service: &usize| {
             let Bound { spawn, entry, token, .. } =

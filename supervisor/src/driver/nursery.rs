@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 
 use neo_harness_runstate::internal::{
     AnchorArgs, Child, Delivery, Grouping, Launch, RunId, SiblingOrders, SignalSetup, SpawnId,
-    make_room_for,
+    argv, children, make_room_for,
 };
-use neo_harness_runstate::{Entry, Token};
+use neo_harness_runstate::{Entry, Pgid, Record, Token, prove};
 use nix::sys::signal::Signal;
 
 use super::assignment::Assignment;
@@ -53,7 +53,30 @@ struct Litter {
     /// Until it has finished, it may show a sibling's marker, and so must get no record.
     forker: (SpawnId, Newborn),
     orders: SiblingOrders,
-    expected: VecDeque<(SpawnId, UnixStream)>,
+    expected: VecDeque<Unborn>,
+}
+
+struct Unborn {
+    spawn: SpawnId,
+    entry: Entry,
+    token: Token,
+    channel: UnixStream,
+}
+
+impl Litter {
+    /// Kills the forker, and any sibling that it has forked but not named. One that someone has
+    /// stopped would never see its channel close.
+    fn abandon(self) {
+        self.forker.1.discard();
+        let unnamed = |pid: i32| {
+            let spawn = AnchorArgs::parse(&argv(pid).ok()?)?.spawn;
+            let Unborn { entry, token, .. } = self.expected.iter().find(|it| it.spawn == spawn)?;
+            prove(&Record::new(Pgid::new(pid.into()).ok()?, entry.clone(), token.clone())).ok()
+        };
+        for sibling in children(std::process::id().cast_signed()).into_iter().filter_map(unnamed) {
+            sibling.stop(Duration::ZERO);
+        }
+    }
 }
 
 pub struct Nursery {
@@ -102,12 +125,13 @@ impl Nursery {
         let newborn = self.execute(forker, streams, Grouping::NewSession, Some(theirs.as_fd()))?;
         let order = |sibling: &Birthright<'_>| {
             let (ours, theirs) = open_channel()?;
-            let argv = self.argv(sibling)?;
+            let argv = self.command_line(sibling)?;
             let arguments: Vec<_> = argv.iter().map(|arg| arg.as_bytes_with_nul()).collect();
             let descriptors: Vec<_> =
                 [theirs.as_fd()].into_iter().chain(sibling.reservation).collect();
             orders.place(&arguments.concat(), &descriptors)?;
-            io::Result::Ok((sibling.spawn, ours))
+            let (entry, token) = (sibling.entry.clone(), sibling.token.clone());
+            io::Result::Ok(Unborn { spawn: sibling.spawn, entry, token, channel: ours })
         };
         let expected = siblings.iter().map_while(|sibling| order(sibling).ok()).collect();
         orders.close();
@@ -143,19 +167,18 @@ impl Nursery {
         let Some(mut litter) = self.litter.take() else { return false };
         match litter.orders.receive(&litter.forker.1.anchor, Instant::now() + PATIENCE) {
             Delivery::Sibling(anchor) => {
-                let expected = litter.expected.pop_front();
-                self.born
-                    .extend(expected.map(|(spawn, channel)| (spawn, Newborn { anchor, channel })));
+                if let Some(Unborn { spawn, channel, .. }) = litter.expected.pop_front() {
+                    self.born.insert(spawn, Newborn { anchor, channel });
+                }
                 self.litter = Some(litter);
             }
             Delivery::Finished => self.born.extend([litter.forker]),
-            // A sibling that was forked but not named ends by itself, as its channel closes.
-            Delivery::Failed => litter.forker.1.discard(),
+            Delivery::Failed => litter.abandon(),
         }
         true
     }
 
-    fn argv(&self, birthright: &Birthright<'_>) -> io::Result<Vec<CString>> {
+    fn command_line(&self, birthright: &Birthright<'_>) -> io::Result<Vec<CString>> {
         let launcher = std::process::id().cast_signed();
         let args = AnchorArgs { run: self.run, spawn: birthright.spawn, launcher };
         let argv = args.to_argv(birthright.entry, birthright.token).map(CString::new);
@@ -177,7 +200,7 @@ impl Nursery {
         let given = [stdin, stdout, stderr, theirs.as_fd(), reservation].into_iter();
         let anchor = Child::spawn(&Launch {
             program: sys::own_executable(),
-            argv: &self.argv(birthright)?.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            argv: &self.command_line(birthright)?.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
             env: &env.map(AsRef::as_ref).collect::<Vec<_>>(),
             cwd: Some(c"/"),
             descriptors: &given.chain(sibling_orders).collect::<Vec<_>>(),
