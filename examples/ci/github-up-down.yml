@@ -8,8 +8,9 @@ jobs:
       - uses: actions/checkout@v4
       - run: sudo tar -xf vendor/neo-harness-*.tar.gz -C /usr/local --strip-components=1
       - run: exec neo-harness up --ttl 30m
+        id: up
       - run: exec neo-harness exec -- npm test
       - run: neo-harness logs
-        if: failure()
+        if: failure() && steps.up.outcome == 'success'
       - run: neo-harness down
-        if: always()
+        if: always() && steps.up.outcome == 'success'

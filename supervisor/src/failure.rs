@@ -83,7 +83,7 @@ impl Failure {
     pub fn port_taken(service: &str, place: &str, holder: Option<&Process>) -> Self {
         Self::new(Kind::PortTaken, Some(service), format!("{service} cannot start: {place} is already in use"))
             .detail("holder", describe_holder(holder))
-            .next("stop it, use port = \"auto\" (--port auto), or set reuse = true (--reuse) to test against it")
+            .next("stop it, use port = \"auto\" (--port auto), or test against it with reuse = true (--reuse) and without --strict")
     }
 
     pub fn not_ready(service: &str, after: Duration, answers: &[Answer]) -> Self {
@@ -203,5 +203,6 @@ pub fn describe(process: &Process) -> String {
 }
 
 fn describe_holder(holder: Option<&Process>) -> String {
-    holder.map_or_else(|| "a process of another user or PID namespace".to_owned(), describe)
+    let unknown = "a process that has just ended, or one of another user or PID namespace";
+    holder.map_or_else(|| unknown.to_owned(), describe)
 }

@@ -25,6 +25,13 @@ Exit status:
   125              bad usage or config, or a failure of a service or of the harness
   126, 127         the test cannot be run, or is not found";
 
+const UP_NOTES: &str = "\
+The test's options apply to each `exec`. --stream ends once the run is ready; then use `logs -f`.";
+
+const DOWN_NOTES: &str = "\
+The checkout's only run is stopped without --run only if `up` started it and its lane is yours,
+or neither has one. --lane does not choose among several runs; --run does.";
+
 /// Start a stack's services, wait until they really serve, run a test, and leave nothing behind
 #[derive(Debug, Parser)]
 #[command(name = "neo-harness", version, max_term_width = 100)]
@@ -45,8 +52,10 @@ pub enum Command {
     /// Stop what crashed runs left behind, where its identity can be proven
     Sweep(SweepArgs),
     /// Start the services, print their variables, and leave them running
+    #[command(after_help = UP_NOTES)]
     Up(Box<UpArgs>),
     /// Stop a run, and return once all of it is gone
+    #[command(after_help = DOWN_NOTES)]
     Down {
         #[command(flatten)]
         which: WhichRun,
@@ -54,6 +63,7 @@ pub enum Command {
         lane: Lane,
     },
     /// Run a command as a test against a live run
+    #[command(after_help = "The run's own --grace, --timeout and --strict replace the defaults.")]
     Exec(Box<ExecArgs>),
     /// Print a run's variables as lines that are safe to eval
     Env(WhichRun),
@@ -198,7 +208,7 @@ pub struct StackArgs {
     /// Start only this service and what it needs; repeatable
     #[arg(long, value_name = "SERVICE")]
     pub only: Vec<String>,
-    /// How long each service may take to become ready, from its spawn [default: 5m]
+    /// How long each service but a one-shot may take to become ready, from its spawn [default: 5m]
     #[arg(long, value_name = "D", value_parser = duration)]
     pub ready_timeout: Option<Duration>,
     /// What the children do when the launcher is killed [default: stop]
@@ -226,7 +236,7 @@ pub struct Supervision {
     /// How long the test may run [default: no limit]
     #[arg(long, value_name = "D", value_parser = duration)]
     pub timeout: Option<Duration>,
-    /// Fail a passing run that needed SIGKILL or whose test leaked a process, and reuse nothing
+    /// Fail a passing run that needed SIGKILL or whose test leaked a process; turns reuse off
     #[arg(long)]
     pub strict: bool,
     /// Print only failures and warnings
@@ -254,7 +264,7 @@ pub struct SweepArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// The longest time between SIGINT and SIGKILL [default: each record's own, else 5s]
+    /// The longest time between the stop signal and SIGKILL [default: each record's own, else 5s]
     #[arg(long, value_name = "D", value_parser = duration)]
     pub grace: Option<Duration>,
     /// Sweep this file of another launcher's instead of the state directory

@@ -66,8 +66,14 @@ pub fn mission(args: &StackArgs, test: TestChoice) -> Result<Mission, ConfigErro
     let config = &request.loaded.config;
     let has_services = config.services.as_ref().is_some_and(|services| !services.is_empty());
     if !(has_services || request.has_test() || config.owns.is_some() || args.lane.lane.is_some()) {
+        let flags =
+            if matches!(request.overrides.test, TestChoice::None) { "" } else { " or `-- TEST`" };
+        let file = match &request.checkout.config {
+            Some(path) => format!("add a service to {}", path.display()),
+            None => "write a smoke.toml with `neo-harness init`".to_owned(),
+        };
         return Err(ConfigError::new("there is nothing to run: no service and no test")
-            .help("pass --start CMD or `-- TEST`, or write a smoke.toml with `neo-harness init`"));
+            .help(format!("pass --start CMD{flags}, or {file}")));
     }
     let placement = Placement {
         lane: args.lane.name(),

@@ -75,8 +75,11 @@ fn launch(
         let Session { driver, reporters } = &mut session;
         let (run, ttl) = (driver.summary.run, humantime::format_duration(args.ttl));
         let owner = args.owner_pid.map(|pid| format!(", when pid {pid} exits")).unwrap_or_default();
-        let ends =
-            format!("run {run} ends with `neo-harness down`{owner}, or by itself after {ttl}");
+        let which =
+            args.stack.lane.lane.as_ref().map(|_| format!(" --run {run}")).unwrap_or_default();
+        let ends = format!(
+            "run {run} ends with `neo-harness down{which}`{owner}, or by itself after {ttl}"
+        );
         reporters.terminal.inform(Tone::Good, "up", ends);
         reporters.detach()?;
         std::env::set_current_dir("/")?;

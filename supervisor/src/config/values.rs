@@ -40,7 +40,9 @@ pub fn port(text: &str) -> Result<u16, String> {
 pub fn name(text: &str) -> Result<String, String> {
     let fits = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     if text.is_empty() || text.len() > 64 || text.starts_with('-') || !text.chars().all(fits) {
-        return Err(format!("`{text}` is not a name; use up to 64 letters, digits, `_` and `-`"));
+        return Err(format!(
+            "`{text}` is not a name; use up to 64 letters, digits, `_` and `-`, with no `-` first"
+        ));
     }
     Ok(text.to_owned())
 }

@@ -221,7 +221,8 @@ impl ServiceSummary {
         let mut quoted = quote(tail(log, self.parting_bytes..u64::MAX, TAIL_LINES));
         let parting = quote(tail(log, 0..self.parting_bytes, parting_lines));
         if !parting.is_empty() {
-            quoted += &format!("\n  and as it was stopped:{parting}");
+            let and = if quoted.is_empty() { "" } else { "and " };
+            quoted += &format!("\n  {and}as it was stopped:{parting}");
         }
         (!quoted.is_empty())
             .then(|| format!("last lines below; all of it in {}{quoted}", log.display()))

@@ -102,9 +102,7 @@ impl Terminal {
                 self.modes = None
             }
             &Event::Output { service } => self.stream(service, summary, false),
-            Event::Leaked(leaked) => {
-                self.warn_of("the test leaked, and the harness stopped,", leaked)
-            }
+            Event::Leaked(leaked) => self.warn_of("stopping what the test leaked:", leaked),
             Event::Stopping { .. } | Event::Failure(_) => self.console.hide_waiting(None),
             Event::Stopped { who, outcome } => {
                 match who {
