@@ -10,6 +10,7 @@ use neo_harness_runstate::internal::{
 };
 use neo_harness_runstate::{Outcome, Owned};
 use nix::sys::signal::Signal;
+use rustix::stdio;
 
 use super::Launcher;
 use super::protocol::{Exec, Job, Message, Order};
@@ -139,7 +140,6 @@ impl Anchor<'_> {
             })
             .chain(notify)
             .collect();
-        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
         let held_stdin = streams.and_then(Streams::held_stdin).filter(|_| is_program);
         let output = streams.map(Streams::output);
         Child::spawn(&Launch {
@@ -148,9 +148,9 @@ impl Anchor<'_> {
             env: &env,
             cwd: Some(&self.job.cwd),
             descriptors: &[
-                held_stdin.unwrap_or(stdin.as_fd()),
-                output.unwrap_or(stdout.as_fd()),
-                output.unwrap_or(stderr.as_fd()),
+                held_stdin.unwrap_or(stdio::stdin()),
+                output.unwrap_or(stdio::stdout()),
+                output.unwrap_or(stdio::stderr()),
             ],
             grouping,
             death_signal: Some(self.stop_signal),

@@ -18,6 +18,7 @@ use neo_harness_runstate::internal::{
 };
 use neo_harness_runstate::{Entry, Pgid, Record, Token, prove};
 use nix::sys::signal::Signal;
+use rustix::stdio;
 
 use super::assignment::Assignment;
 use crate::anchor::protocol::HAS_SIBLINGS;
@@ -145,10 +146,9 @@ impl Nursery {
         if let Some(newborn) = self.born.remove(spawn) {
             return Ok(newborn);
         }
-        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
         let streams = match job.capture {
             Some(_) => [self.null.as_fd(); 3],
-            None => [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()],
+            None => [stdio::stdin(), stdio::stdout(), stdio::stderr()],
         };
         let grouping = job.join_group.map_or(Grouping::NewSession, |_| Grouping::NewGroup);
         let reservation = reservation.as_ref().map(AsFd::as_fd);
