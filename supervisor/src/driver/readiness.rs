@@ -94,7 +94,7 @@ impl Driver {
         let taken_port = endpoints
             .filter(|endpoint| !is_reserved(endpoint))
             // Binding is cheaper than connecting, but blind to Docker's address translation.
-            .filter(|endpoint| plan.external || !sys::can_bind(endpoint.port).unwrap_or(false))
+            .filter(|endpoint| plan.external || sys::may_have_listener(endpoint.port))
             .find(|&endpoint| ports::connect(endpoint).is_ok())
             .map(|endpoint| {
                 (describe_endpoint(endpoint), Listeners::default().process_at(endpoint))

@@ -17,5 +17,7 @@ pub use process::{
     is_ignored, next_child_news, own_executable, reap_orphan, restore_default, sent_by_terminal,
     set_name, terminal_group,
 };
-pub use sockets::{bind_notify, can_bind, claim_name, is_own_address, unix_listener_pid};
+pub use sockets::{
+    bind_notify, can_bind, claim_name, is_own_address, may_have_listener, unix_listener_pid,
+};
 pub use startup::{can_reenter, inherited, use_plain_resolver};

@@ -26,19 +26,26 @@ pub fn claim_name(name: &str) -> io::Result<Option<OwnedFd>> {
     }
 }
 
-/// Whether the port is free on every address.
+/// Whether the port is free on every address, even for a server that does not set SO_REUSEADDR.
 pub fn can_bind(port: u16) -> io::Result<bool> {
-    let bound = match stream_socket(AddressFamily::INET6) {
+    try_bind(port, false)
+}
+
+/// False only if nothing listens on the port. Connections in TIME_WAIT rarely count.
+pub fn may_have_listener(port: u16) -> bool {
+    !try_bind(port, true).unwrap_or(false)
+}
+
+fn try_bind(port: u16, reuse_address: bool) -> io::Result<bool> {
+    let (socket, everywhere) = match stream_socket(AddressFamily::INET6) {
         Ok(socket) => {
             rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
-            bind(&socket, &SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)))
+            (socket, IpAddr::from(Ipv6Addr::UNSPECIFIED))
         }
-        Err(_) => bind(
-            stream_socket(AddressFamily::INET)?,
-            &SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)),
-        ),
+        Err(_) => (stream_socket(AddressFamily::INET)?, Ipv4Addr::UNSPECIFIED.into()),
     };
-    Ok(bound.is_ok())
+    rustix::net::sockopt::set_socket_reuseaddr(&socket, reuse_address)?;
+    Ok(bind(&socket, &SocketAddr::new(everywhere, port)).is_ok())
 }
 
 /// Whether the address is one of this machine's.
@@ -71,4 +78,22 @@ pub fn bind_notify(path: &Path) -> io::Result<(UnixDatagram, PathBuf)> {
     socket.set_nonblocking(true)?;
     let through_proc = || Path::new(&format!("/proc/{}/cwd", std::process::id())).join(name);
     Ok((socket, if path.as_os_str().len() < 100 { path.to_owned() } else { through_proc() }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[test]
+    fn a_connection_that_outlives_its_listener_takes_the_port_but_is_no_listener() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let _ends = (TcpStream::connect(address).unwrap(), listener.accept().unwrap());
+        assert!(may_have_listener(address.port()));
+        drop(listener);
+        assert!(!may_have_listener(address.port()));
+        assert!(!can_bind(address.port()).unwrap());
+    }
 }
