@@ -24,8 +24,11 @@ pub fn dead_records(lab: &Lab) -> Result<Vec<Row>> {
         .collect::<Result<Vec<_>, _>>()?;
     let run = FinishedRun::record(lab)?;
 
-    let samples = Samples::take(15, || {
+    let samples = Samples::interleave(&[15, 15], |turn| {
         run.restore()?;
+        if turn == 1 {
+            return process::time(lab.command("rm").arg("-r").arg(&run.dir));
+        }
         let report = lab.path("sweep.json");
         let mut sweep = lab.harness(&["sweep", "--json"]);
         let elapsed = process::time(sweep.stdout(fs::File::create(&report)?))?;
@@ -39,7 +42,11 @@ pub fn dead_records(lab: &Lab) -> Result<Vec<Row>> {
     bystanders.into_iter().try_for_each(process::kill)?;
 
     let what = "Sweep of 1,000 dead records, with 1,000 other processes alive";
-    Ok(vec![Row::time(what, &samples, 50.0).aim(10.0)])
+    let removal = "The same sweep, against `rm -r` of its records";
+    Ok(vec![
+        Row::time(what, &samples[0], 50.0).aim(10.0),
+        Row::comparison(removal, &samples[0], &samples[1]),
+    ])
 }
 
 /// The records that a real run wrote, whose processes are now gone.

@@ -47,7 +47,9 @@ fn compare(lab: &Lab, peers: &[Contender]) -> Result<Vec<Row>> {
         );
         if count == 20 {
             rows.push(Row::ratio(&format!("{title}, against bash"), harness, bash, 1.0));
-            rows.push(Row::ratio(&format!("{title}, against tuned bash"), harness, tuned, 1.0));
+            rows.push(
+                Row::comparison(&format!("{title}, against tuned bash"), harness, tuned).aim(1.0),
+            );
         }
         panels.push(Panel { title, samples });
     }

@@ -8,13 +8,13 @@ pub struct Row {
     shown: String,
     value: f64,
     unit: &'static str,
-    limit: f64,
+    limit: Option<f64>,
     aim: Option<f64>,
 }
 
 impl Row {
     fn new(what: &str, shown: String, value: f64, unit: &'static str, limit: f64) -> Self {
-        Self { what: what.into(), shown, value, unit, limit, aim: None }
+        Self { what: what.into(), shown, value, unit, limit: Some(limit), aim: None }
     }
 
     pub fn count(what: &str, count: f64, limit: f64) -> Self {
@@ -30,9 +30,14 @@ impl Row {
     }
 
     pub fn ratio(what: &str, ours: &Samples, base: &Samples, limit: f64) -> Self {
+        Self { limit: Some(limit), ..Self::comparison(what, ours, base) }
+    }
+
+    /// A ratio that is shown for scale, with no limit.
+    pub fn comparison(what: &str, ours: &Samples, base: &Samples) -> Self {
         let ratio = ours.median() / base.median();
         let shown = format!("{}×: {ours} against {base}", rounded(ratio));
-        Self::new(what, shown, ratio, "×", limit)
+        Self { what: what.into(), shown, value: ratio, unit: "×", limit: None, aim: None }
     }
 
     /// Also gives the figure to aim for.
@@ -50,8 +55,8 @@ impl Row {
 pub fn print(rows: &[Row]) {
     println!("| what | measured | at most | aim |\n|---|---|---|---|");
     for row in rows {
-        let aim = row.aim.map(|aim| row.judge(aim)).unwrap_or_default();
-        let limit = row.judge(row.limit);
+        let [limit, aim] = [row.limit, row.aim]
+            .map(|bound| bound.map(|bound| row.judge(bound)).unwrap_or_default());
         println!("| {} | {} | {limit} | {aim} |", row.what, row.shown);
     }
 }
