@@ -191,6 +191,12 @@ fn env_file_as_people_write_it_gives_the_documented_values() {
 }
 
 #[test]
+fn single_quotes_in_an_env_file_keep_all_but_a_doubled_backslash() {
+    world!();
+    from_env_file(r"W='\\\\host\new'", "W").prints_lines(&[r"\\host\new"]);
+}
+
+#[test]
 fn reference_in_an_env_file_stays_literal_with_a_note() {
     world!();
     let run = from_env_file("A=1\nURL=x${A}", "URL");
