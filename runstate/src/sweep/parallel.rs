@@ -3,6 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
+use crate::sys;
+
 /// Fewer items than this for each thread do not pay for its start.
 const SHARE: usize = 64;
 const MOST_THREADS: usize = 4;
@@ -20,7 +22,13 @@ pub(super) fn for_each<T: Send>(items: &mut [T], work: impl Fn(&mut T) + Sync) {
     let take_part = || std::iter::from_fn(next_share).flatten().for_each(&work);
     thread::scope(|scope| {
         for _ in 0..helpers {
-            let _ = thread::Builder::new().spawn_scoped(scope, take_part);
+            // A new thread often queues on its parent's core, for longer than the work takes.
+            let busy = sys::current_core();
+            let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                busy.into_iter().for_each(sys::leave_core);
+                take_part();
+            });
+            thread::yield_now();
         }
         take_part();
     });

@@ -5,6 +5,7 @@
 compile_error!("neo-harness needs Linux 5.3 or later");
 
 mod child;
+mod cores;
 mod descriptors;
 mod host;
 mod pin;
@@ -12,6 +13,7 @@ mod process;
 mod siblings;
 
 pub use child::{Child, Grouping, IgnoredSignals, Launch, SignalSetup, SpawnError, Step};
+pub(crate) use cores::{current_core, leave_core};
 pub use descriptors::{make_room_for, readable_among};
 pub use host::check_support;
 pub(crate) use host::{boot_id, host_name, init_start_time, pid_namespace};
