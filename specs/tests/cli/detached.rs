@@ -328,3 +328,16 @@ fn down_names_a_suspended_launcher_instead_of_waiting_for_ever() {
     wait_until_all_gone();
     assert_nothing_left();
 }
+
+#[test]
+fn exec_against_a_run_that_is_being_torn_down_is_no_pass() {
+    world!();
+    let slow = "--start 'fixture slow stubborn' --ready text:up";
+    harness(format!("up --grace 1m --parallel {API} {slow}")).exits(0);
+    let _down = harness("down");
+    wait_until("the teardown to show, with api gone", || {
+        !is_alive(up("api")) && harness("status").exits(0).stdout.contains("stopping")
+    });
+    harness(format!("exec {PASSING_TEST}")).exits(125).says("is being stopped");
+    assert!(!started("test"));
+}

@@ -112,6 +112,10 @@ fn visit(args: &ExecArgs, state_dir: Option<&Path>) -> Result<Mission, Box<dyn E
         )
         .into());
     }
+    // Nothing below looks at a service that is meant to be gone.
+    if view.services.iter().any(|service| service.state == ServiceState::Stopped) {
+        return Err(format!("{} is being stopped", view.info.title()).into());
+    }
     // The watches come before the look, so that each is known to be on the right process.
     let exits = watches(&view)?;
     let mut listeners = Listeners::default();
