@@ -94,6 +94,23 @@ fn every_key_of_the_builder_reaches_the_service() {
 }
 
 #[test]
+fn log_has_all_that_was_written_even_if_the_anchor_is_behind() {
+    world!();
+    let late = |name| Service::command(name, ["fixture", name, "listen", "await=go"]).auto_port();
+    let stack = Stack::builder().service(late("piped")).service(late("tty").tty()).start().unwrap();
+    for anchor in living().iter().filter(|process| process.name == "nh-anchor") {
+        send(anchor.pid, SIGSTOP);
+        wait_for_state(anchor.pid, 'T');
+    }
+    cue("go");
+    for name in ["piped", "tty"] {
+        up(name);
+        assert_eq!(stack.log(name).unwrap(), format!("{name} is up\n"));
+    }
+    assert!(stack.stop().passed());
+}
+
+#[test]
 fn failed_start_explains_itself_and_leaves_nothing() {
     world!();
     let broken =

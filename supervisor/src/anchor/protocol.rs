@@ -80,6 +80,8 @@ pub enum Order {
     /// Send one `Output` when there is something new. Being asked each time keeps an anchor from
     /// filling the channel of a launcher that is stopped.
     ReportOutput,
+    /// Log all that has been written so far, and answer `Flushed`.
+    Flush,
 }
 
 /// From the anchor.
@@ -92,6 +94,7 @@ pub enum Message {
     /// The anchor could not set itself up.
     Broken(String),
     Output,
+    Flushed,
     Matched(usize),
     Notified,
     LogFailed(String),

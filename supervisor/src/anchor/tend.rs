@@ -206,6 +206,10 @@ impl Anchor<'_> {
                     .iter_mut()
                     .for_each(|streams| streams.report_next_output(self.launcher));
             }
+            (Order::Flush, _) => {
+                self.streams.iter_mut().for_each(|streams| streams.pump(self.launcher));
+                self.launcher.tell(&Message::Flushed);
+            }
             (Order::Start(_) | Order::Stop { .. } | Order::Hurry, _) => {}
         }
     }

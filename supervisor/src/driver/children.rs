@@ -78,6 +78,11 @@ impl Driver {
         self.crew.order(Task::Child(Who::Service(service)), &Order::ReportOutput);
     }
 
+    /// Brings a service's log up to date. Its anchor writes it, and may be behind.
+    pub fn flush_log(&mut self, service: usize) {
+        self.crew.flush(Task::Child(Who::Service(service)));
+    }
+
     fn name(&self, who: Who) -> Option<&str> {
         match who {
             Who::Service(service) => Some(&self.plan.services[service].name),

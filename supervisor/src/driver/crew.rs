@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use neo_harness_runstate::internal::{
-    Child, Ladder, LockedRun, Policy, Progress, SURVIVAL, SpawnId,
+    Child, Ladder, LockedRun, Policy, Progress, SURVIVAL, SpawnId, readable_among,
 };
 use neo_harness_runstate::{Outcome, Owned, Pgid, Process, Record, prove};
 use nix::sys::signal::Signal;
@@ -56,6 +56,7 @@ struct Member {
     duty: Duty,
     done: Option<Outcome>,
     owes_output: bool,
+    flushes_owed: usize,
 }
 
 pub struct Crew {
@@ -146,6 +147,7 @@ impl Crew {
                 duty,
                 done: None,
                 owes_output: false,
+                flushes_owed: 0,
             },
         );
         Ok(())
@@ -155,9 +157,24 @@ impl Crew {
         if let Some(member) = self.by_task.get(&task).and_then(|pid| self.members.get_mut(pid)) {
             member.order(order);
             // Someone may have stopped the anchor, and only a CLI hears of that.
-            if self.adoption.is_none() && matches!(order, Order::Stop { .. }) {
+            if self.adoption.is_none() && matches!(order, Order::Stop { .. } | Order::Flush) {
                 member.anchor.signal(Signal::SIGCONT);
             }
+        }
+    }
+
+    /// Waits until the task's log has all that was written before the call.
+    pub fn flush(&mut self, task: Task) {
+        let Some(&pid) = self.by_task.get(&task) else { return };
+        self.order(task, &Order::Flush);
+        let deadline = Instant::now() + OVERRUN;
+        while let Some(member) = self.members.get(&pid)
+            && member.flushes_owed > 0
+            && !member.channel.is_closed()
+            && Instant::now() < deadline
+        {
+            readable_among(&[Some(member.channel.as_fd())], Some(deadline));
+            self.listen(Token(pid as usize));
         }
     }
 
@@ -174,6 +191,7 @@ impl Crew {
         for message in member.channel.receive() {
             member.owes_output &= !matches!(message, Message::Output);
             match message {
+                Message::Flushed => member.flushes_owed -= 1,
                 Message::Done(outcome) => {
                     member.done = Some(outcome);
                     member.expect_end_within(Duration::ZERO);
@@ -275,9 +293,10 @@ impl Member {
         if matches!(order, Order::ReportOutput) && std::mem::replace(&mut self.owes_output, true) {
             return;
         }
+        self.flushes_owed += usize::from(matches!(order, Order::Flush));
         self.channel.send(order);
         let allowed = match order {
-            Order::Start(_) | Order::ReportOutput => return,
+            Order::Start(_) | Order::ReportOutput | Order::Flush => return,
             Order::Stop { .. } => self.policy.grace + self.policy.stop_command_time,
             Order::Hurry => Duration::ZERO,
         };

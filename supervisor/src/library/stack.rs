@@ -37,7 +37,7 @@ impl fmt::Debug for Error {
 /// [`stop`](Self::stop) to judge the [`Report`] yourself.
 #[must_use = "dropping a stack stops it"]
 pub struct Stack {
-    /// `None` once stopped. The lock only lets threads share the stack.
+    /// `None` once stopped.
     driver: Mutex<Option<Driver>>,
     services: Vec<ServiceView>,
     env: BTreeMap<String, String>,
@@ -69,13 +69,17 @@ impl Stack {
         })
     }
 
-    fn service(&self, name: &str) -> Option<&ServiceView> {
-        self.services.iter().find(|service| service.name == name)
+    fn index_of(&self, name: &str) -> Option<usize> {
+        self.services.iter().position(|service| service.name == name)
+    }
+
+    fn is_owned(&self) -> bool {
+        self.owner == std::process::id()
     }
 
     /// A service's port. `None` if it has none, or there is no such service.
     pub fn port(&self, service: &str) -> Option<u16> {
-        self.service(service)?.port
+        self.services[self.index_of(service)?].port
     }
 
     /// The variables that the command line would give a test, such as `<NAME>_PORT`. They fit
@@ -84,11 +88,17 @@ impl Stack {
         self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// A service's stdout and stderr so far, with invalid UTF-8 replaced.
+    /// All that a service wrote to stdout and stderr before this call, with invalid UTF-8 replaced.
     pub fn log(&self, service: &str) -> io::Result<String> {
         let unknown =
             || io::Error::new(io::ErrorKind::NotFound, format!("no service is named {service}"));
-        let mut log = Follower::new(self.service(service).ok_or_else(unknown)?.log.clone());
+        let index = self.index_of(service).ok_or_else(unknown)?;
+        if self.is_owned()
+            && let Some(driver) = &mut *self.driver.lock().unwrap_or_else(PoisonError::into_inner)
+        {
+            driver.flush_log(index);
+        }
+        let mut log = Follower::new(self.services[index].log.clone());
         Ok(String::from_utf8_lossy(&log.chunks().flatten().collect::<Vec<_>>()).into_owned())
     }
 
@@ -101,7 +111,7 @@ impl Stack {
 
     fn finish(&mut self) -> Option<Report> {
         let mut driver = self.driver.get_mut().unwrap_or_else(PoisonError::into_inner).take()?;
-        if self.owner != std::process::id() {
+        if !self.is_owned() {
             return None;
         }
         driver.release(std::thread::panicking());
