@@ -50,7 +50,7 @@ impl Args for ServiceFlags {
         });
         let parallel = Arg::new("parallel")
             .long("parallel")
-            .help("For all services: start them at once, not each when the one before is ready")
+            .help("Start all of these services at once, not each when the one before is ready")
             .help_heading(HEADING)
             .action(ArgAction::SetTrue);
         command.args(flags).arg(parallel)
