@@ -155,3 +155,29 @@ fn unnamed_run_directory_is_removed_only_when_old_and_unlocked() {
     sweep("");
     assert_eq!(names_in(STATE), [young, locked]);
 }
+
+/// A sweep for which opening this path fails.
+fn sweep_failing_at(path: &std::path::Path, error: &str) -> Job {
+    let fault = format!("-P {} -e trace=/open -e inject=/open:error={error}", path.display());
+    shell(format!("strace -fo /dev/null {fault} neo-harness sweep --json"))
+}
+
+#[test]
+fn run_or_record_that_another_sweep_has_just_removed_is_passed_over() {
+    world!();
+    let record = plant(record_for(4_000_000));
+    for vanished in [record.parent().unwrap(), &record] {
+        assert_eq!(sweep_failing_at(vanished, "ENOENT").exits(0).json()["records"], json!([]));
+    }
+    assert_eq!(sweep_verdicts(""), ["dead"]);
+}
+
+#[test]
+fn run_that_cannot_be_listed_fails_the_sweep_and_keeps_its_records() {
+    world!();
+    let record = plant(record_for(marked("stale", "")));
+    let run = record.parent().unwrap();
+    sweep_failing_at(run, "EIO").exits(125).says(run.display()).says("Input/output error");
+    assert_untouched("stale");
+    assert_eq!(sweep_verdicts(""), ["stopped"]);
+}
