@@ -194,6 +194,8 @@ impl fmt::Display for Failure {
     }
 }
 
+impl std::error::Error for Failure {}
+
 pub fn name(service: Option<&str>) -> &str {
     service.unwrap_or("the test")
 }

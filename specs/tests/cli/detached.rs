@@ -203,6 +203,21 @@ fn exec_fails_when_a_service_dies_meanwhile() {
 }
 
 #[test]
+fn exec_reports_name_a_service_that_died_meanwhile_or_before() {
+    world!();
+    detach("--start 'exec fixture api listen await=test exit=0' --name backend --port 3000");
+    for when in ["during", "before"] {
+        let (junit, events) = (format!("{when}.xml"), format!("{when}.jsonl"));
+        harness(format!("exec --junit {junit} --events {events} -- fixture test")).exits(125);
+        assert!(read(&junit).contains(&format!("backend died {when}")), "{}", read(&junit));
+        let events = read_json_lines(&events);
+        let failure = events.iter().find(|event| event["event"] == "failure").unwrap();
+        assert_eq!((text(&failure["kind"]), text(&failure["service"])), ("died", "backend"));
+        wait_until("the run knows", || runs("")[0]["services"][0]["alive"] == false);
+    }
+}
+
+#[test]
 fn exec_is_no_pass_when_the_server_died_under_its_watcher() {
     world!();
     detach("--start 'fixture api listen await=test exit=1; fixture watcher' --port 3000");

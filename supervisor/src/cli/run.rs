@@ -97,7 +97,8 @@ fn overrides(options: &Supervision, test: TestChoice) -> Overrides {
 /// The command gets a launcher and records of its own, as a guest of the run, so it is cleaned up
 /// after like any test however this process ends.
 pub fn exec(args: ExecArgs, state_dir: Option<&Path>) -> Status {
-    let mission = visit(&args, state_dir).map_err(Failure::setup);
+    let mission = visit(&args, state_dir)
+        .map_err(|cause| cause.downcast().map_or_else(Failure::setup, |failure| *failure));
     Session::begin(mission, &args.supervision, state_dir).finish()
 }
 
@@ -121,7 +122,7 @@ fn visit(args: &ExecArgs, state_dir: Option<&Path>) -> Result<Mission, Box<dyn E
     let mut listeners = Listeners::default();
     let is_wrong = |service| health::examine(service, &mut listeners, "before the command began");
     if let Some(failure) = view.services.iter().find_map(is_wrong) {
-        return Err(with_logs_hint(failure, &view).to_string().into());
+        return Err(with_logs_hint(failure, &view).into());
     }
     let RunView { info, services, terms, .. } = view;
     let flags = overrides(&args.supervision, TestChoice::Exact(args.argv.clone()));

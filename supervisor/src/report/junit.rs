@@ -14,13 +14,13 @@ pub fn render(summary: &Summary) -> String {
         status.set_message(plain(message)).set_description(plain(&explanations.join("\n")));
         status
     };
-    let failures_of = |name: Option<&String>| {
-        let failures =
-            summary.failures.iter().filter(move |failure| failure.service.as_ref() == name);
-        failures.collect::<Vec<_>>()
+    // The services that `exec` uses have no case, so their failures go with the run's own.
+    let failures_of = |service: Option<usize>| {
+        let failures = summary.failures.iter();
+        failures.filter(|failure| summary.index_of(failure) == service).collect::<Vec<_>>()
     };
-    for service in &summary.services {
-        let failures = failures_of(Some(&service.view.name));
+    for (index, service) in summary.services.iter().enumerate() {
+        let failures = failures_of(Some(index));
         let status = match (failures.first(), service.ready_after) {
             (Some(first), _) => problem(
                 NonSuccessKind::Error,

@@ -141,7 +141,7 @@ impl Summary {
         }
     }
 
-    fn index_of(&self, failure: &Failure) -> Option<usize> {
+    pub(super) fn index_of(&self, failure: &Failure) -> Option<usize> {
         self.services
             .iter()
             .position(|service| Some(&service.view.name) == failure.service.as_ref())
