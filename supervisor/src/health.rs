@@ -19,6 +19,7 @@ use crate::sys::{self, Listener};
 /// How long a busy service is watched, in case the test's last act has sent it on its way out.
 const BUSY_PATIENCE: Duration = Duration::from_millis(50);
 const DYING_PATIENCE: Duration = Duration::from_secs(2);
+const GLANCE: Duration = Duration::from_micros(200);
 
 /// Who answers at an endpoint or socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -206,10 +207,22 @@ pub fn audit(services: &[ServiceView], when: &str) -> Vec<Failure> {
         if unsettled.is_empty() {
             break;
         }
-        std::thread::sleep(Duration::from_micros(200));
+        std::thread::sleep(GLANCE);
     }
     let mut listeners = Listeners::default();
     doubtful.into_iter().filter_map(|service| examine(service, &mut listeners, when)).collect()
+}
+
+/// Gives each process in turn a moment to pass on what it has just heard.
+pub fn await_rest(pids: impl Iterator<Item = i32>) {
+    let deadline = Instant::now() + BUSY_PATIENCE;
+    for pid in pids {
+        while Status::of(pid).is_some_and(|status| status.activity == Activity::Busy)
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(GLANCE);
+        }
+    }
 }
 
 /// The program itself is asleep, and holds all the service's listeners.

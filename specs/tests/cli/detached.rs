@@ -161,81 +161,6 @@ fn logs_follows_until_the_run_ends() {
 }
 
 #[test]
-fn exec_runs_its_command_with_the_runs_variables_and_keeps_its_status() {
-    world!();
-    api_config("env = { URL = 'localhost:${API_PORT}' }", "");
-    detach("");
-    let script = "cat; curl -fs $URL; exit 3";
-    let executed = shell(format!("echo typed | neo-harness exec -- sh -c '{script}'"));
-    executed.exits(3).prints_lines(&["typed", "hello from api"]);
-    harness("exec -- no-such-command").exits(127);
-    assert_untouched("api");
-}
-
-#[test]
-fn exec_stops_what_its_command_leaked() {
-    world!();
-    detach(API);
-    let leaky = "setsid -f fixture leak; fixture test await=leak exit=0";
-    harness(format!("exec -- sh -c '{leaky}'")).exits(0).says("fixture leak");
-    assert_interrupted_once("leak");
-    assert_untouched("api");
-}
-
-#[test]
-fn exec_that_is_killed_takes_its_command_and_not_the_stack() {
-    world!();
-    detach(API);
-    let executing = harness("exec -- fixture test");
-    let test = up("test");
-    executing.end_with(SIGKILL);
-    wait_until("the command to end", || !is_alive(test));
-    assert_untouched("api");
-    harness("down").exits(0);
-}
-
-#[test]
-fn exec_fails_when_a_service_dies_meanwhile() {
-    world!();
-    detach("--start 'exec fixture api listen await=test exit=0' --name backend --port 3000");
-    harness("exec -- fixture test").exits(125).says("backend");
-    assert_interrupted_once("test");
-}
-
-#[test]
-fn exec_reports_name_a_service_that_died_meanwhile_or_before() {
-    world!();
-    detach("--start 'exec fixture api listen await=test exit=0' --name backend --port 3000");
-    for when in ["during", "before"] {
-        let (junit, events) = (format!("{when}.xml"), format!("{when}.jsonl"));
-        harness(format!("exec --junit {junit} --events {events} -- fixture test")).exits(125);
-        assert!(read(&junit).contains(&format!("backend died {when}")), "{}", read(&junit));
-        let events = read_json_lines(&events);
-        let failure = events.iter().find(|event| event["event"] == "failure").unwrap();
-        assert_eq!((text(&failure["kind"]), text(&failure["service"])), ("died", "backend"));
-        wait_until("the run knows", || runs("")[0]["services"][0]["alive"] == false);
-    }
-}
-
-#[test]
-fn exec_is_no_pass_when_the_server_died_under_its_watcher() {
-    world!();
-    detach("--start 'fixture api listen await=test exit=1; fixture watcher' --port 3000");
-    harness("exec -- fixture test up await=watcher exit=0").exits(125);
-}
-
-#[test]
-fn exec_is_no_pass_when_the_stack_goes_down_meanwhile() {
-    world!();
-    let id = detach(API);
-    let executing = harness("exec -- fixture test");
-    up("test");
-    harness(format!("down --run {id}")).exits(0);
-    executing.exits(125);
-    assert_nothing_left();
-}
-
-#[test]
 fn dead_service_leaves_the_rest_up_and_every_command_says_so() {
     world!();
     stack_with_a_dead_worker();
@@ -310,13 +235,6 @@ fn detached_run_writes_its_report_when_it_goes_down() {
 }
 
 #[test]
-fn exec_whose_last_act_crashes_a_service_is_no_pass() {
-    world!();
-    detach(API);
-    harness("exec -- curl -fs localhost:3000/crash").exits(125).says("api");
-}
-
-#[test]
 fn racing_downs_stop_the_stack_once_and_each_waits_for_its_end() {
     world!();
     detach("--start 'exec fixture api hold await=go' --ready text:up --grace 10m");
@@ -342,17 +260,4 @@ fn down_names_a_suspended_launcher_instead_of_waiting_for_ever() {
     send(launcher, SIGCONT);
     wait_until_all_gone();
     assert_nothing_left();
-}
-
-#[test]
-fn exec_against_a_run_that_is_being_torn_down_is_no_pass() {
-    world!();
-    let slow = "--start 'fixture slow stubborn' --ready text:up";
-    harness(format!("up --grace 1m --parallel {API} {slow}")).exits(0);
-    let _down = harness("down");
-    wait_until("the teardown to show, with api gone", || {
-        !is_alive(up("api")) && harness("status").exits(0).stdout.contains("stopping")
-    });
-    harness(format!("exec {PASSING_TEST}")).exits(125).says("is being stopped");
-    assert!(!started("test"));
 }

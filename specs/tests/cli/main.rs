@@ -7,6 +7,7 @@ mod common;
 mod config_file;
 mod containers;
 mod detached;
+mod exec;
 mod exit_status;
 mod false_pass;
 mod forked_anchors;

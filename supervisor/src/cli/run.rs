@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::path::Path;
 
-use neo_harness_runstate::internal::{ExitWatch, Role, RunView, ServiceState, ServiceView};
+use neo_harness_runstate::internal::RunView;
 
 use super::args::{ExecArgs, RunArgs, StackArgs, Supervision};
 use super::session::{Mission, Session};
@@ -11,8 +11,6 @@ use super::{Here, Status, live};
 use crate::config::{Checkout, Config, ConfigError, Loaded, Lookup};
 use crate::driver::{Host, Placement, Triggers};
 use crate::failure::Failure;
-use crate::health::{self, Listeners};
-use crate::machine::Input;
 use crate::output::Tone;
 use crate::plan::{Overrides, Request, TestChoice};
 
@@ -106,25 +104,8 @@ fn visit(args: &ExecArgs, state_dir: Option<&Path>) -> Result<Mission, Box<dyn E
     let here = Here::find(state_dir)?;
     let view = live::view(&here, &args.which)?;
     let env = live::ready_env(&view)?.clone().into_iter().collect();
-    if !view.info.born.is_here() {
-        return Err(format!(
-            "{} is in another PID namespace, where its services cannot be watched",
-            view.info.title()
-        )
-        .into());
-    }
-    // Nothing below looks at a service that is meant to be gone.
-    if view.services.iter().any(|service| service.state == ServiceState::Stopped) {
-        return Err(format!("{} is being stopped", view.info.title()).into());
-    }
-    // The watches come before the look, so that each is known to be on the right process.
-    let exits = watches(&view)?;
-    let mut listeners = Listeners::default();
-    let is_wrong = |service| health::examine(service, &mut listeners, "before the command began");
-    if let Some(failure) = view.services.iter().find_map(is_wrong) {
-        return Err(with_logs_hint(failure, &view).into());
-    }
-    let RunView { info, services, terms, .. } = view;
+    let host = Host::visit(&view, env, here.state.run(view.info.id).open_journal()?)?;
+    let RunView { info, terms, .. } = view;
     let flags = overrides(&args.supervision, TestChoice::Exact(args.argv.clone()));
     let config = Config {
         spare: Some(terms.spare.into_iter().map(Into::into).collect()),
@@ -140,44 +121,6 @@ fn visit(args: &ExecArgs, state_dir: Option<&Path>) -> Result<Mission, Box<dyn E
             ..flags
         },
     };
-    let placement =
-        Placement { host: Some(Host { id: info.id, env, services }), ..Placement::default() };
-    Ok(Mission {
-        request,
-        placement,
-        triggers: Triggers { exits, ..Triggers::default() },
-        stream: false,
-    })
-}
-
-fn watches(view: &RunView) -> Result<Vec<(ExitWatch, Input)>, Box<dyn Error>> {
-    let lifeline = |service: &ServiceView| {
-        let pid = match service.role {
-            Role::Server => service.pid,
-            // An anchor ends with the last of its tree.
-            Role::Daemon => service.pgid,
-            Role::Oneshot => None,
-        };
-        let died = with_logs_hint(Failure::died(&service.name, None, "during the test"), view)
-            .detail("note", "if the run is gone, `down`, --ttl or --owner-pid has ended it");
-        Some((pid.filter(|_| service.state == ServiceState::Ready)?, died))
-    };
-    let launcher = (
-        view.info.launcher,
-        Failure::setup(format!("{} ended during the test", view.info.title())),
-    );
-    let mut watches = Vec::new();
-    for (pid, failure) in view.services.iter().filter_map(lifeline).chain([launcher]) {
-        watches.extend(ExitWatch::open(pid)?.map(|watch| (watch, Input::Failed(failure))));
-    }
-    Ok(watches)
-}
-
-fn with_logs_hint(failure: Failure, view: &RunView) -> Failure {
-    let command = format!(
-        "neo-harness logs {} --run {}",
-        failure.service.as_deref().unwrap_or_default(),
-        view.info.id
-    );
-    failure.detail("log", format!("`{command}` shows its output"))
+    let placement = Placement { host: Some(host), ..Placement::default() };
+    Ok(Mission { request, placement, triggers: Triggers::default(), stream: false })
 }

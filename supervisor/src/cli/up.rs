@@ -18,7 +18,6 @@ use super::session::{Mission, Session};
 use super::{Status, live, print_json, run};
 use crate::driver::{CANCELLING, HANDED_OVER, Signals};
 use crate::failure::Failure;
-use crate::machine::Input;
 use crate::output::Tone;
 use crate::plan::TestChoice;
 use crate::sys;
@@ -66,7 +65,7 @@ fn launch(
                 Failure::setup(format!("--owner-pid names {pid}, but no such process is running"))
             };
             let owner = ExitWatch::open(pid).map_err(Failure::setup)?.ok_or_else(absent)?;
-            mission.triggers.exits.push((owner, Input::Release));
+            mission.triggers.owner = Some(owner);
         }
         Ok(mission)
     });

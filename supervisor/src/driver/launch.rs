@@ -6,11 +6,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use neo_harness_runstate::internal::{
-    JournalEntry, Keep, LockedRun, Parent, Question, RunId, RunInfo, ServiceState, ServiceView,
-    admit, check_support, enclosing_spawn,
+    JournalEntry, Keep, LockedRun, Parent, Question, RunInfo, ServiceState, ServiceView, admit,
+    check_support, enclosing_spawn,
 };
 use neo_harness_runstate::{Finding, StateDir, Sweep, Verdict};
 
+use super::Host;
 use crate::failure::Failure;
 use crate::plan::{Plan, Request, Variables};
 
@@ -18,7 +19,7 @@ use crate::plan::{Plan, Request, Variables};
 const DEEPEST: usize = 16;
 
 /// How a run is to appear to others.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Placement {
     pub lane: Option<String>,
     /// Whether the lane came from `NEO_HARNESS_LANE`, which an inner run merely inherits.
@@ -27,13 +28,6 @@ pub struct Placement {
     pub log_dir: Option<PathBuf>,
     /// For `exec`: the run whose services the test uses.
     pub host: Option<Host>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Host {
-    pub id: RunId,
-    pub env: Vec<(String, String)>,
-    pub services: Vec<ServiceView>,
 }
 
 pub struct Admitted {
@@ -87,7 +81,7 @@ pub fn launch(
     info.lane = lane.filter(|lane| {
         !is_lane_inherited || info.parent.and_then(outer_lane).as_ref() != Some(lane)
     });
-    info.guest_of = host.as_ref().map(|host| host.id);
+    info.guest_of = host.as_ref().map(Host::id);
     info.detached = detached;
     info.claims.clone_from(&plan.claims);
     let run = admit(state, &info, &plan.requires).map_err(Failure::setup)?;

@@ -4,6 +4,7 @@ mod adoption;
 mod assignment;
 mod children;
 mod crew;
+mod host;
 mod launch;
 mod nursery;
 mod readiness;
@@ -19,12 +20,12 @@ use std::time::{Duration, Instant};
 use mio::{Events, Poll, Token, Waker};
 use neo_harness_runstate::TokenSource;
 use neo_harness_runstate::internal::{
-    IgnoredSignals, JournalEntry, Keep, LockedRun, ServiceState, ServiceView, make_room_for,
-    readable_among,
+    IgnoredSignals, JournalEntry, Keep, LockedRun, ServiceState, make_room_for, readable_among,
 };
 
 pub use adoption::Adoption;
-pub use launch::{Admitted, Host, OpeningSweep, Placement, launch};
+pub use host::Host;
+pub use launch::{Admitted, OpeningSweep, Placement, launch};
 pub use triggers::{CANCELLING, HANDED_OVER, Signals, Triggers};
 
 use crate::anchor::protocol::Order;
@@ -40,9 +41,10 @@ use crew::Crew;
 use nursery::Nursery;
 use readiness::{Candidate, ProbeCommand};
 
-/// All other tokens are anchors' pids, which start at 2.
+/// All other tokens are anchors' pids.
 const WAKER: Token = Token(0);
 const TRIGGERS: Token = Token(1);
+const HOST: Token = Token(usize::MAX);
 
 const SPAWN_BATCH: usize = 64;
 
@@ -106,6 +108,7 @@ impl Driver {
             triggers.open_control(&run.dir.control_path())?;
         }
         triggers.register(poll.registry(), TRIGGERS)?;
+        host.iter().try_for_each(|host| host.register(poll.registry(), HOST))?;
         let signalled = triggers.take_signals();
         Ok(Self {
             machine: Machine::new(rules(&plan, info.detached)),
@@ -219,12 +222,8 @@ impl Driver {
             Effect::Probe(service) => self.prober.begin(service),
             Effect::StopProbing => self.stop_probing(),
             Effect::Audit => {
-                let own: Vec<ServiceView> =
-                    self.summary.services.iter().map(|s| s.view.clone()).collect();
-                let when =
-                    if self.plan.test.exists() { "during the test" } else { "after it was ready" };
-                let services = self.host.as_ref().map_or(&own, |host| &host.services);
-                self.inputs.push_back(Input::Audited(health::audit(services, when)));
+                let failures = self.audit();
+                self.inputs.push_back(Input::Audited(failures));
             }
             Effect::Stop { who, already_signalled } => {
                 self.crew.order(Task::Child(who), &Order::Stop { already_signalled });
@@ -235,6 +234,15 @@ impl Driver {
             }
             Effect::Emit(event) => self.emit(&event, observer),
         }
+    }
+
+    fn audit(&mut self) -> Vec<Failure> {
+        if let Some(host) = &mut self.host {
+            return host.audit();
+        }
+        let services: Vec<_> = self.summary.services.iter().map(|s| s.view.clone()).collect();
+        let when = if self.plan.test.exists() { "during the test" } else { "after it was ready" };
+        health::audit(&services, when)
     }
 
     fn emit(&mut self, event: &Event, observer: Observer<'_>) {
@@ -308,6 +316,9 @@ impl Driver {
         }
         if tokens.contains(&TRIGGERS) || self.triggers.expires.is_some() {
             self.inputs.extend(self.triggers.take());
+        }
+        if let Some(host) = self.host.as_mut().filter(|_| tokens.contains(&HOST)) {
+            self.inputs.extend(host.listen().into_iter().map(Input::Failed));
         }
         tokens.into_iter().for_each(|token| self.crew.listen(token));
         self.crew.turn();

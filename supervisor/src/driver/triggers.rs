@@ -1,4 +1,4 @@
-//! What can end a run from outside: signals, `down`, a lifetime, and other processes' exits.
+//! What can end a run from outside: signals, `down`, a lifetime, and its owner's exit.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -60,8 +60,8 @@ pub struct Triggers {
     pub signals: Option<Signals>,
     /// When the run ends by itself.
     pub expires: Option<Instant>,
-    /// What to tell the machine when each of these processes exits.
-    pub exits: Vec<(ExitWatch, Input)>,
+    /// The run ends when this process does.
+    pub owner: Option<ExitWatch>,
     /// To the `up` that waits for this run. It passes its signals on, one a byte, and if it dies
     /// nobody will learn the run's id.
     pub waiting_parent: Option<UnixStream>,
@@ -81,7 +81,7 @@ impl Triggers {
     }
 
     fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        (self.exits.iter().map(|(watch, _)| watch.as_fd()))
+        (self.owner.iter().map(AsFd::as_fd))
             .chain(self.signals.as_ref().map(AsFd::as_fd))
             .chain(self.waiting_parent.as_ref().map(AsFd::as_fd))
             .chain(self.control.as_ref().map(AsFd::as_fd))
@@ -140,15 +140,14 @@ impl Triggers {
             self.waiting_parent.take_if(|_| bytes[..length].contains(&HANDED_OVER));
         }
         let is_asked = self.control.as_ref().is_some_and(|mut fifo| fifo.read(&mut bytes).is_ok());
-        if is_asked || self.expires.take_if(|at| *at <= Instant::now()).is_some() {
+        let now = Instant::now();
+        let has_exited =
+            |owner: &mut ExitWatch| readable_among(&[Some(owner.as_fd())], Some(now))[0];
+        if is_asked
+            || self.expires.take_if(|at| *at <= now).is_some()
+            || self.owner.take_if(has_exited).is_some()
+        {
             inputs.push(Input::Release);
-        }
-        if !self.exits.is_empty() {
-            let watches: Vec<_> = self.exits.iter().map(|(watch, _)| Some(watch.as_fd())).collect();
-            let mut exited = readable_among(&watches, Some(Instant::now())).into_iter();
-            inputs.extend(
-                self.exits.extract_if(.., |_| exited.next() == Some(true)).map(|(_, input)| input),
-            );
         }
         inputs
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use nix::sys::termios::{OutputFlags, SetArg, Termios, tcgetattr, tcsetattr};
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{FallocateFlags, fallocate, inotify};
 
 /// A terminal's reading and writing end. It passes bytes through unchanged.
 pub fn open_output_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
@@ -29,7 +29,18 @@ pub fn discard_start(file: &File, bytes: u64) -> io::Result<()> {
 
 /// Works even after the file has lost its name.
 pub fn reopen_to_read(file: &File) -> io::Result<File> {
-    File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+    File::open(path_of(file))
+}
+
+/// Becomes readable when someone writes to the file. Reading it never blocks.
+pub fn watch_writes(file: &File) -> io::Result<OwnedFd> {
+    let watch = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
+    inotify::add_watch(&watch, path_of(file), inotify::WatchFlags::MODIFY)?;
+    Ok(watch)
+}
+
+fn path_of(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 /// A pipe that a service can still open as /dev/stderr after it has become another user. Nobody

@@ -9,7 +9,7 @@ mod startup;
 
 pub use files::{
     TerminalModes, discard_start, grow_pipe, open_output_pipe, open_output_terminal,
-    release_standard_streams, reopen_to_read,
+    release_standard_streams, reopen_to_read, watch_writes,
 };
 pub use listeners::{Listener, holds_among_first, listeners, sockets_of};
 pub use process::{
