@@ -128,8 +128,8 @@ pub fn down(here: &Here, which: &WhichRun, lane: Option<String>) -> Status {
         .into());
     }
     let dir = here.state.run(info.id);
+    let launcher = Launcher::watch(here, &info);
     let mut journal = dir.open_journal()?;
-    let launcher = watch(here, &info);
     // Asking through the run's own FIFO needs no pid, so it cannot reach anyone else.
     let control =
         File::options().write(true).custom_flags(libc::O_NONBLOCK).open(dir.control_path());
@@ -137,9 +137,9 @@ pub fn down(here: &Here, which: &WhichRun, lane: Option<String>) -> Status {
         let holder = format!("pid {}, which started it through the library", info.launcher);
         return Err(format!("{} takes no requests; it ends with {holder}", info.title()).into());
     }
-    await_end(here, &info, launcher)?;
+    launcher.await_end()?;
     for guest in here.state.live_runs()?.iter().filter(|run| run.guest_of == Some(info.id)) {
-        await_end(here, guest, watch(here, guest))?;
+        Launcher::watch(here, guest).await_end()?;
     }
     journal.rewind()?;
     let Some(failures) = RunView::read(journal).and_then(|view| view.ended) else {
@@ -154,32 +154,44 @@ pub fn down(here: &Here, which: &WhichRun, lane: Option<String>) -> Status {
     Ok(if failures.is_empty() { 0 } else { HARNESS_FAILED })
 }
 
-/// The lock is still held after the watch is opened, so the watch is on the launcher.
-fn watch(here: &Here, run: &RunInfo) -> Option<ExitWatch> {
-    let watch = ExitWatch::open(run.launcher).ok()??;
-    (run.born.is_here() && here.state.run(run.id).is_live()).then_some(watch)
+/// A run's launcher. It holds the lock until it exits, even after it has removed the directory.
+struct Launcher<'a> {
+    run: &'a RunInfo,
+    directory: Option<File>,
+    /// `None` if it is gone, or in another PID namespace.
+    exit: Option<ExitWatch>,
 }
 
-fn await_end(here: &Here, run: &RunInfo, launcher: Option<ExitWatch>) -> Result<(), String> {
-    let mut frozen_for = Duration::ZERO;
-    loop {
-        let has_exited =
-            readable_among(&[launcher.as_ref().map(AsFd::as_fd)], Some(Instant::now() + GLANCE))[0];
-        if has_exited || (launcher.is_none() && !here.state.run(run.id).is_live()) {
-            return Ok(());
+impl<'a> Launcher<'a> {
+    fn watch(here: &Here, run: &'a RunInfo) -> Self {
+        let directory = File::open(here.state.run(run.id).path()).ok();
+        let mut launcher = Self { run, directory, exit: None };
+        // The lock is still held after the watch is opened, so the watch is on the launcher.
+        let exit = ExitWatch::open(run.launcher).ok().flatten();
+        launcher.exit = exit.filter(|_| run.born.is_here() && launcher.holds_lock());
+        launcher
+    }
+
+    fn holds_lock(&self) -> bool {
+        self.directory.as_ref().is_some_and(|directory| directory.try_lock_shared().is_err())
+    }
+
+    fn await_end(self) -> Result<(), String> {
+        let (exit, pid) = (self.exit.as_ref().map(AsFd::as_fd), self.run.launcher);
+        let mut frozen_for = Duration::ZERO;
+        while !readable_among(&[exit], Some(Instant::now() + GLANCE))[0]
+            && (exit.is_some() || self.holds_lock())
+        {
+            let is_frozen = exit.is_some()
+                && ProcessStatus::of(pid).is_some_and(|status| status.activity == Activity::Frozen);
+            frozen_for = if is_frozen { frozen_for + GLANCE } else { Duration::ZERO };
+            if frozen_for > Duration::from_secs(5) {
+                let title = self.run.title();
+                return Err(format!(
+                    "the launcher of {title} is stopped\nthe run ends once you continue it: kill -CONT {pid}"
+                ));
+            }
         }
-        let is_frozen =
-            |status: ProcessStatus| launcher.is_some() && status.activity == Activity::Frozen;
-        frozen_for = if ProcessStatus::of(run.launcher).is_some_and(is_frozen) {
-            frozen_for + GLANCE
-        } else {
-            Duration::ZERO
-        };
-        if frozen_for > Duration::from_secs(5) {
-            let (title, pid) = (run.title(), run.launcher);
-            return Err(format!(
-                "the launcher of {title} is stopped\nthe run ends once you continue it: kill -CONT {pid}"
-            ));
-        }
+        Ok(())
     }
 }
