@@ -171,11 +171,7 @@ impl Failure {
     }
 
     pub fn strict(what: &str) -> Self {
-        Self::new(
-            Kind::Strict,
-            None,
-            format!("the test passed, but {what}, which --strict forbids"),
-        )
+        Self::new(Kind::Strict, None, format!("{what}, which --strict forbids"))
     }
 
     pub fn timeout(limit: Duration) -> Self {

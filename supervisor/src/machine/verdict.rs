@@ -35,8 +35,10 @@ impl Evidence {
 
     /// What `--strict` holds against a run that would pass otherwise.
     pub fn strict_failure(&self) -> Option<Failure> {
-        let untidy =
-            [(self.leaked, "it leaked a process"), (self.forced, "the teardown needed SIGKILL")];
+        let untidy = [
+            (self.leaked, "the test passed, but it leaked a process"),
+            (self.forced, "the teardown needed SIGKILL"),
+        ];
         let (_, what) = untidy.into_iter().find(|(happened, _)| *happened)?;
         (self.ending().outcome == Outcome::Passed).then(|| Failure::strict(what))
     }
