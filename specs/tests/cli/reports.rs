@@ -85,6 +85,65 @@ fn report_that_cannot_be_written_at_the_end_is_no_pass() {
     assert!(std::path::Path::new("report.json").is_dir());
 }
 
+/// The JSON report and the last event both say that the run ended in an error.
+#[track_caller]
+fn assert_error_with_cause(cause: &str) {
+    assert_outcome("error", 125);
+    let errors = read_json("report.json")["errors"].to_string();
+    assert!(errors.contains(cause), "{errors}");
+    let last = read_json_lines("events").pop().unwrap();
+    assert_eq!((text(&last["event"]), text(&last["outcome"])), ("run_ended", "error"));
+}
+
+#[test]
+fn report_that_fails_at_the_end_fails_the_others_too() {
+    world!();
+    let test = "--test 'rm junit.xml; mkdir junit.xml'";
+    harness(format!("run {REPORTS} --events events {test}")).exits(125);
+    assert_error_with_cause("junit.xml");
+    harness("run --report report.json --events events --junit /dev/full -- true").exits(125);
+    assert_error_with_cause("/dev/full");
+    harness("run --report report.json --events /dev/full -- true").exits(125);
+    assert_outcome("error", 125);
+}
+
+#[test]
+fn down_tells_of_a_report_that_could_not_be_written() {
+    world!();
+    detach(&format!("{REPORTS} --events events {API}"));
+    shell("rm junit.xml; mkdir junit.xml").exits(0);
+    harness("down").exits(125).says("junit.xml");
+    assert_error_with_cause("junit.xml");
+}
+
+#[test]
+fn up_that_cannot_print_its_variables_leaves_nothing_and_reports_no_pass() {
+    world!();
+    let slow = "--start 'exec fixture api hold sleep=200' --ready text:up";
+    harness(format!("up {REPORTS} --events events {slow} >/dev/full")).exits(125).says("stdout");
+    assert_nothing_left();
+    assert_error_with_cause("hand the run over");
+}
+
+#[test]
+fn usage_error_leaves_no_old_pass_and_touches_no_other_file() {
+    world!();
+    passes(&format!("{REPORTS} --events events"));
+    harness(format!("run {REPORTS} --events events --timeout 5x -- true")).exits(125);
+    assert_error_with_cause("5x");
+    assert!(junit_problems() > 0);
+    write("mine", "precious");
+    harness("run my-test --report mine").exits(125);
+    assert_eq!(read("mine"), "precious");
+}
+
+#[test]
+fn two_reports_may_share_a_stream_but_not_a_file() {
+    world!();
+    refused(&format!("--report same --junit ./same {API}")).says("named twice");
+    passes("--report /dev/stdout --junit /dev/stdout").prints("outcome").prints("<testsuites");
+}
+
 #[test]
 fn service_output_cannot_break_the_xml() {
     world!();

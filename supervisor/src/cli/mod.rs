@@ -21,6 +21,7 @@ use neo_harness_runstate::StateDir;
 use neo_harness_runstate::internal::RunId;
 
 use crate::config::{Checkout, Config, Lookup};
+use crate::event::Event;
 use crate::failure::HARNESS_FAILED;
 use crate::output::plain;
 use crate::report::{ReportFiles, ReportPaths, Summary, Terminal, Verbosity};
@@ -83,8 +84,10 @@ fn explain_usage(error: &clap::Error) -> i32 {
         let _ = error.print();
         return 0;
     }
-    let _ = writeln!(io::stderr(), "{}", plain(error.render().to_string().trim_end()));
-    // Even a run that cannot be understood must not leave the last run's pass standing.
+    let message = plain(error.render().to_string().trim_end());
+    let _ = writeln!(io::stderr(), "{message}");
+    // Even a run that cannot be understood must not leave the last run's pass standing. But here
+    // the flag may be the test's own, so no other file is touched.
     let args: Vec<_> = std::env::args_os().take_while(|arg| arg != "--").collect();
     let value_of = |flag: &str| {
         let separate =
@@ -93,12 +96,16 @@ fn explain_usage(error: &clap::Error) -> i32 {
             args.iter()
                 .find_map(|arg| Some(arg.to_str()?.strip_prefix(flag)?.strip_prefix('=')?.into()))
         };
-        separate.or_else(joined).filter(|path| path.is_file())
+        separate.or_else(joined).filter(|path| ReportFiles::is_one(path))
     };
     if args.iter().any(|arg| ["run", "up", "exec"].iter().any(|command| arg == command)) {
-        let paths =
-            ReportPaths { report: value_of("--report"), junit: value_of("--junit"), events: None };
-        ReportFiles::begin(paths, &Summary::unstarted(RunId::mint()));
+        let [report, junit, events] = ["--report", "--junit", "--events"].map(value_of);
+        let mut summary = Summary::unstarted(RunId::mint());
+        let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let mut files = ReportFiles::begin(ReportPaths { report, junit, events }, &summary);
+        files.observe(&Event::RunStarted, &summary);
+        files.problems.push(cause.to_owned());
+        files.finish(&mut summary);
     }
     HARNESS_FAILED
 }

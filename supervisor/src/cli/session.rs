@@ -72,6 +72,10 @@ impl Session {
 
     pub fn finish(mut self) -> ! {
         self.driver.finish(&mut |event, summary| self.reporters.observe(event, summary));
+        // Files come first, because stderr may be slow.
+        if self.reporters.files.finish(&mut self.driver.summary) {
+            self.driver.note_end();
+        }
         self.reporters.conclude(&self.driver.summary, self.driver.triggers.signals.as_mut())
     }
 }
@@ -126,6 +130,7 @@ impl Prelude {
             self.summary.absorb(&event);
             self.reporters.observe(&event, &self.summary);
         }
+        self.reporters.files.finish(&mut self.summary);
         self.reporters.conclude(&self.summary, None)
     }
 }
@@ -148,9 +153,7 @@ impl Reporters {
         self.terminal.observe(event, summary);
     }
 
-    /// Files come first, because stderr may be slow.
     fn conclude(&mut self, summary: &Summary, signals: Option<&mut Signals>) -> ! {
-        self.files.finish(summary);
         ReportFiles::add_step_summary(summary);
         // Nothing is left to tear down, so from here a signal may simply end the process.
         CANCELLING
@@ -161,14 +164,10 @@ impl Reporters {
             .into_iter()
             .flat_map(Signals::pending)
             .find(|(signal, _)| CANCELLING.contains(signal));
-        let is_news =
-            |problem: &&String| summary.failures.iter().all(|known| known.headline != **problem);
-        self.files.problems.iter().filter(is_news).for_each(|problem| self.terminal.error(problem));
         self.terminal.conclude(summary);
         match summary.ending.signal().or(late.map(|(signal, _)| signal)) {
             Some(signal) => sys::die_by(signal),
-            None if self.files.problems.is_empty() => sys::exit_now(summary.ending.exit_code),
-            None => sys::exit_now(Ending::ERROR.exit_code),
+            None => sys::exit_now(summary.ending.exit_code),
         }
     }
 }

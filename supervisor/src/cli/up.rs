@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
+use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -86,7 +87,7 @@ fn launch(
         driver.triggers.expires = Some(Instant::now() + args.ttl);
         let announcement = Announcement { version: FORMAT_VERSION, run, env: driver.exported() };
         if let Some(mut parent) = driver.triggers.waiting_parent.as_ref() {
-            // A parent that is gone shows as the end of this socket, which releases the run.
+            // A parent that is gone shows as the end of this socket, which ends the run.
             parent.set_nonblocking(false)?;
             let _ = parent.write_all((serde_json::to_string(&announcement)? + "\n").as_bytes());
             parent.set_nonblocking(true)?;
@@ -112,9 +113,14 @@ fn wait_for(launcher: Pid, mut channel: &UnixStream, json: bool) -> Status {
             break;
         }
         if let (Ok(up), false) = (serde_json::from_str::<Announcement>(&line), is_cancelled) {
-            if json { print_json(&up) } else { live::print_exports(&up.env) }?;
-            let _ = channel.write_all(&[HANDED_OVER]);
-            return Ok(0);
+            let printed = if json { print_json(&up) } else { live::print_exports(&up.env) };
+            if printed.is_ok() {
+                let _ = channel.write_all(&[HANDED_OVER]);
+            } else {
+                channel.shutdown(Shutdown::Write)?;
+                waitpid(launcher, None)?;
+            }
+            return printed;
         }
     }
     match waitpid(launcher, None)? {

@@ -173,7 +173,14 @@ impl Driver {
         let is_forgettable = ending.outcome == Outcome::Passed && !self.keep_logs;
         let logs = self.run.dir.retire(if is_forgettable { Keep::Nothing } else { Keep::Logs });
         self.emit(&Event::RunEnded { ending, logs }, observer);
+        self.note_end();
         ending
+    }
+
+    /// Tells a `down` that waits how the run went. The last such word counts.
+    pub fn note_end(&mut self) {
+        self.unwritten.push(JournalEntry::Ended { failures: self.summary.explanations() });
+        self.write_journal();
     }
 
     pub fn stop_following_output(&mut self) {
@@ -252,13 +259,10 @@ impl Driver {
                 env: self.plan.exported(),
                 terms: self.plan.test_terms(),
             }),
-            Event::RunEnded { .. } => {
-                Some(JournalEntry::Ended { failures: self.summary.explanations() })
-            }
             _ => changed,
         };
         self.unwritten.extend(entry);
-        if matches!(event, Event::AllReady | Event::RunEnded { .. }) {
+        if matches!(event, Event::AllReady) {
             self.write_journal();
         }
         observer(event, &self.summary);

@@ -15,6 +15,7 @@ use nix::sys::signal::{SigSet, Signal};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+use crate::failure::Failure;
 use crate::machine::Input;
 use crate::sys;
 
@@ -136,7 +137,9 @@ impl Triggers {
                 .iter()
                 .filter_map(|&number| Signal::try_from(i32::from(number)).ok());
             inputs.extend(signals.map(|signal| Input::Signal { signal, from_terminal: false }));
-            inputs.extend(self.waiting_parent.take_if(|_| length == 0).map(|_| Input::Release));
+            if self.waiting_parent.take_if(|_| length == 0).is_some() {
+                inputs.push(Input::Failed(Failure::setup("`up` did not hand the run over")));
+            }
             self.waiting_parent.take_if(|_| bytes[..length].contains(&HANDED_OVER));
         }
         let is_asked = self.control.as_ref().is_some_and(|mut fifo| fifo.read(&mut bytes).is_ok());

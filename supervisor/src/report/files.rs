@@ -1,13 +1,23 @@
 //! The reports that go to files.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::{Report, Summary, events, github, junit};
 use crate::event::Event;
+use crate::failure::Failure;
 use crate::files::{is_stream, make_parent, open_to_append, replace, restore_if_removed};
 use crate::output::is_github_actions;
+
+/// Each is near the start of one of the three formats.
+const MARKS: [&str; 3] = [
+    "\"version\": 1,\n  \"run\": ",
+    "<testsuites name=\"neo-harness\"",
+    "\"event\":\"run_started\"",
+];
+
+type Render = fn(&Summary) -> String;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReportPaths {
@@ -18,36 +28,99 @@ pub struct ReportPaths {
 
 #[derive(Default)]
 pub struct ReportFiles {
-    paths: ReportPaths,
-    events: Option<File>,
-    /// What could not be written.
+    /// The reports that are written whole.
+    documents: Vec<(PathBuf, Render)>,
+    events: Option<(PathBuf, File)>,
+    /// What could not be written, and the summary does not say yet.
     pub problems: Vec<String>,
 }
 
 impl ReportFiles {
     /// Writes the reports as `error` at once, so that a run that is killed leaves no old pass.
     pub fn begin(paths: ReportPaths, summary: &Summary) -> Self {
-        let absolute =
-            |path: Option<PathBuf>| path.map(|path| std::path::absolute(&path).unwrap_or(path));
-        let ReportPaths { report, junit, events } = paths;
-        let paths = ReportPaths {
-            report: absolute(report),
-            junit: absolute(junit),
-            events: absolute(events),
-        };
-        let mut files = Self { paths, ..Self::default() };
-        files.write_reports(summary, false);
-        if let Some(path) = &files.paths.events {
-            let fresh = || make_parent(path).and_then(|()| File::create(path)).map(drop);
-            let opened =
-                if is_stream(path) { Ok(()) } else { fresh() }.and_then(|()| open_to_append(path));
-            files.events = note(&mut files.problems, path, opened);
+        let [report, junit, events] = [paths.report, paths.junit, paths.events]
+            .map(|path| path.map(|path| std::path::absolute(&path).unwrap_or(path)));
+        let mut files = Self::default();
+        if let Some(path) = repeated(&[&report, &junit, &events]) {
+            let advice = "give --report, --junit and --events a file each";
+            files.problems.push(format!("{} is named twice; {advice}", path.display()));
+        }
+        files.documents.extend(report.map(|path| (path, json as Render)));
+        files.documents.extend(junit.map(|path| (path, junit::render as Render)));
+        files.replace_documents(summary);
+        if let Some(path) = events {
+            let fresh = || make_parent(&path).and_then(|()| File::create(&path)).map(drop);
+            let opened = if is_stream(&path) { Ok(()) } else { fresh() }
+                .and_then(|()| open_to_append(&path));
+            files.events = note(&mut files.problems, &path, opened).map(|file| (path, file));
         }
         files
     }
 
+    /// Whether a run has written this file.
+    pub fn is_one(path: &Path) -> bool {
+        let mut head = Vec::new();
+        path.is_file()
+            && File::open(path).and_then(|file| file.take(256).read_to_end(&mut head)).is_ok()
+            && MARKS.iter().any(|mark| String::from_utf8_lossy(&head).contains(mark))
+    }
+
+    /// The last event waits for `finish`, which may yet change it.
     pub fn observe(&mut self, event: &Event, summary: &Summary) {
-        if let (Some(file), Some(path)) = (&mut self.events, &self.paths.events)
+        if !matches!(event, Event::RunEnded { .. }) {
+            self.write_event(event, summary);
+        }
+    }
+
+    /// A detached run must hold none of its caller's streams.
+    pub fn release_streams(&mut self) {
+        self.events.take_if(|(path, _)| is_stream(path));
+    }
+
+    /// A report that cannot be written fails the run, and the others must say so. What cannot be
+    /// taken back therefore goes last, and the files are written again if anything has failed.
+    /// Returns whether that changed the summary.
+    pub fn finish(&mut self, summary: &mut Summary) -> bool {
+        let failures = summary.failures.len();
+        self.replace_documents(summary);
+        self.confess(summary);
+        // Where they share a stream, the events come before the documents.
+        if self.events.as_ref().is_some_and(|(path, _)| is_stream(path)) {
+            self.close_events(summary);
+        }
+        for (path, render) in self.documents.clone().iter().filter(|(path, _)| is_stream(path)) {
+            note(&mut self.problems, path, append(path, &render(summary)));
+            self.confess(summary);
+        }
+        self.close_events(summary);
+        let is_changed = summary.failures.len() > failures;
+        if is_changed {
+            self.replace_documents(summary);
+        }
+        is_changed
+    }
+
+    fn close_events(&mut self, summary: &mut Summary) {
+        self.write_event(&Event::RunEnded { ending: summary.ending, logs: None }, summary);
+        if let Some((path, file)) = self.events.take() {
+            note(&mut self.problems, &path, restore_if_removed(&file, &path));
+        }
+        self.confess(summary);
+    }
+
+    /// Turns the problems into failures of the run.
+    fn confess(&mut self, summary: &mut Summary) {
+        while let Some(problem) = self.problems.pop() {
+            let failure = Failure::setup(problem);
+            if !summary.failures.contains(&failure) {
+                summary.overrule(failure.clone());
+                self.write_event(&Event::Failure(failure), summary);
+            }
+        }
+    }
+
+    fn write_event(&mut self, event: &Event, summary: &Summary) {
+        if let Some((path, file)) = &mut self.events
             && let Some(line) = events::line(event, summary)
             && note(&mut self.problems, path, file.write_all(line.as_bytes())).is_none()
         {
@@ -55,36 +128,9 @@ impl ReportFiles {
         }
     }
 
-    /// A detached run must hold none of its caller's streams.
-    pub fn release_streams(&mut self) {
-        self.events.take_if(|_| self.paths.events.as_deref().is_some_and(is_stream));
-    }
-
-    pub fn finish(&mut self, summary: &Summary) {
-        self.write_reports(summary, true);
-        if let (Some(file), Some(path)) = (&self.events, &self.paths.events) {
-            note(&mut self.problems, path, restore_if_removed(file, path));
-        }
-    }
-
-    fn write_reports(&mut self, summary: &Summary, is_final: bool) {
-        let json = |summary: &Summary| {
-            serde_json::to_string_pretty(&Report::of(summary)).expect("a report is valid JSON")
-                + "\n"
-        };
-        let formats = [
-            (&self.paths.report, json as fn(&Summary) -> String),
-            (&self.paths.junit, junit::render),
-        ];
-        for (path, render) in
-            formats.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render)))
-        {
-            let written = match (is_stream(path), is_final) {
-                (true, true) => append(path, &render(summary)),
-                (true, false) => Ok(()),
-                (false, _) => replace(path, &render(summary)),
-            };
-            note(&mut self.problems, path, written);
+    fn replace_documents(&mut self, summary: &Summary) {
+        for (path, render) in self.documents.iter().filter(|(path, _)| !is_stream(path)) {
+            note(&mut self.problems, path, replace(path, &render(summary)));
         }
     }
 
@@ -95,6 +141,16 @@ impl ReportFiles {
             let _ = append(Path::new(&path), &github::step_summary(summary));
         }
     }
+}
+
+fn json(summary: &Summary) -> String {
+    serde_json::to_string_pretty(&Report::of(summary)).expect("a report is valid JSON") + "\n"
+}
+
+/// A file that two reports would overwrite in turn. A stream can take both.
+fn repeated<'a>(paths: &[&'a Option<PathBuf>]) -> Option<&'a PathBuf> {
+    let given = || paths.iter().filter_map(|path| path.as_ref());
+    given().find(|path| given().filter(|other| other == path).count() > 1 && !is_stream(path))
 }
 
 fn note<T>(problems: &mut Vec<String>, path: &Path, result: io::Result<T>) -> Option<T> {

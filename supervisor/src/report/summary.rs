@@ -133,6 +133,14 @@ impl Summary {
         Some(view)
     }
 
+    /// Fails a run that has ended already. A cancelled one still ends by its signal.
+    pub fn overrule(&mut self, failure: Failure) {
+        self.failures.push(failure);
+        if self.ending.outcome != Outcome::Cancelled {
+            self.ending = Ending::ERROR;
+        }
+    }
+
     fn follow_logs_to(&mut self, kept: Option<&Path>) {
         for view in self.services.iter_mut().map(|service| &mut service.view) {
             if let (Some(kept), Ok(name)) = (kept, view.log.strip_prefix(&self.run_dir)) {
