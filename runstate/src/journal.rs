@@ -157,6 +157,9 @@ pub struct TestTerms {
     pub strict: bool,
     /// What is left running.
     pub spare: Vec<String>,
+    /// Variables for which the run has no value, and the caller's would point elsewhere.
+    #[serde(default)]
+    pub unset: Vec<String>,
 }
 
 /// One line of the journal.

@@ -140,3 +140,23 @@ fn exec_is_no_pass_when_the_teardown_has_begun() {
     world!();
     exec_beside_a_slow_stop(|anchor| anchor.parent, "stopping").says("was stopped during the test");
 }
+
+#[test]
+fn exec_does_not_inherit_the_port_of_a_service_that_only_left_out() {
+    world!();
+    api_config("", "[services.db]\ncommand = 'fixture db listen'\nport = 'auto'");
+    detach("--only api");
+    shell("DB_PORT=5432 neo-harness exec -- sh -c 'echo $API_PORT ${DB_PORT-unset}'")
+        .exits(0)
+        .prints("3000 unset");
+}
+
+#[test]
+fn test_variable_that_cannot_be_had_is_named_by_up_and_unset_in_exec() {
+    world!();
+    api_config("", "[test]\nenv = { URL = 'http://localhost:${NOPE}', OK = '1' }");
+    harness("up -q").exits(0).says("`URL` is left unset").says("`NOPE`").says("smoke.toml");
+    shell("URL=elsewhere neo-harness exec -- sh -c 'echo $OK ${URL-unset}'")
+        .exits(0)
+        .prints("1 unset");
+}

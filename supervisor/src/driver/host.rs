@@ -13,13 +13,15 @@ use neo_harness_runstate::internal::{
 
 use crate::failure::Failure;
 use crate::health::{self, Listeners};
+use crate::plan::Variables;
 use crate::sys;
 
 const MEANWHILE: &str = "during the test";
 
 #[derive(Debug)]
 pub struct Host {
-    pub env: Vec<(String, String)>,
+    env: Vec<(String, String)>,
+    unset: Vec<String>,
     info: RunInfo,
     /// As they were when the command began.
     services: Vec<ServiceView>,
@@ -37,6 +39,7 @@ impl Host {
         journal: File,
     ) -> Result<Self, Failure> {
         let (info, services) = (view.info.clone(), view.services.clone());
+        let unset = view.terms.unset.clone();
         if !info.born.is_here() {
             let place = "another PID namespace, where its services cannot be watched";
             return Err(Failure::setup(format!("{} is in {place}", info.title())));
@@ -44,7 +47,8 @@ impl Host {
         // A daemon can fail with no lifeline ending. Others are spared the watch, whose close is slow.
         let has_daemon = services.iter().any(|service| service.role == Role::Daemon);
         let journal_writes = has_daemon.then(|| sys::watch_writes(&journal).ok()).flatten();
-        let mut host = Self { env, info, services, journal, lifelines: Vec::new(), journal_writes };
+        let mut host =
+            Self { env, unset, info, services, journal, lifelines: Vec::new(), journal_writes };
         // The watches come before the look, so that each is known to be on the right process.
         host.lifelines = host.open_lifelines().map_err(Failure::setup)?;
         let when = "before the command began";
@@ -57,6 +61,11 @@ impl Host {
 
     pub fn id(&self) -> RunId {
         self.info.id
+    }
+
+    pub(super) fn lend_variables(&self, variables: &mut Variables) {
+        self.unset.iter().for_each(|name| variables.withhold(name));
+        variables.export(self.env.clone());
     }
 
     fn open_lifelines(&self) -> io::Result<Vec<(ExitWatch, Failure)>> {

@@ -63,7 +63,7 @@ pub fn launch(
     check_support().map_err(Failure::setup)?;
     let Placement { lane, is_lane_inherited, detached, log_dir, host } = placement;
     let mut variables = Variables::new(state, info.id);
-    variables.export(host.iter().flat_map(|host| host.env.clone()));
+    host.iter().for_each(|host| host.lend_variables(&mut variables));
     let plan = Plan::new(request, variables).map_err(Failure::setup)?;
     let mut warnings = plan.notes.clone();
     if host.is_none() && state.has_leftovers().map_err(Failure::setup)? {

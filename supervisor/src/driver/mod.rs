@@ -239,6 +239,15 @@ impl Driver {
             Effect::Emit(Event::Failure(failure)) if failure.kind == Kind::NotReady => {
                 self.emit(&Event::Failure(self.with_listeners(failure)), observer);
             }
+            Effect::Emit(Event::AllReady) if !self.plan.test.exists() => {
+                for (name, error) in self.plan.unexported() {
+                    self.emit(
+                        &Event::Warning(format!("`{name}` is left unset: {error}")),
+                        observer,
+                    );
+                }
+                self.emit(&Event::AllReady, observer);
+            }
             Effect::Emit(event) => self.emit(&event, observer),
         }
     }

@@ -77,12 +77,18 @@ impl Plan {
         Ok(Bound { stop_command: None, ..self.bind(subject, None, token)? })
     }
 
-    /// What the run adds to the environment of whoever uses it. A value that needs a service
-    /// which `--only` left out is left out too.
+    /// What the run adds to the environment of whoever uses it.
     pub fn exported(&self) -> BTreeMap<String, String> {
         let mut scope = Scope::new(&self.variables, &self.test.setting.env_files);
         scope.apply(&self.test.setting.env);
         scope.additions()
+    }
+
+    /// The values that `exported` leaves out. They are errors only for a test of the run's own.
+    pub fn unexported(&self) -> Vec<(String, ConfigError)> {
+        let mut scope = Scope::new(&self.variables, &self.test.setting.env_files);
+        let errors = scope.apply(&self.test.setting.env).into_iter();
+        errors.map(|(name, error)| (name, error.within(self.source.as_ref()))).collect()
     }
 
     /// Binds every child and throws the result away, so that errors come before any spawn.
@@ -149,7 +155,7 @@ impl Plan {
             scope.set("PORT", port.to_string());
         }
         scope.enter(&cwd, &self.checkout.root);
-        scope.apply(&setting.env).into_iter().next().map_or(Ok(()), Err)?;
+        scope.apply(&setting.env).into_iter().next().map_or(Ok(()), |(_, error)| Err(error))?;
 
         let place = Place { scope, cwd: &cwd };
         let argv = match program {

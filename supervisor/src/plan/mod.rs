@@ -90,7 +90,15 @@ pub struct Plan {
 impl Plan {
     pub fn test_terms(&self) -> TestTerms {
         let Test { grace, timeout, .. } = self.test;
-        TestTerms { grace: Some(grace), timeout, strict: self.strict, spare: self.spare.clone() }
+        let unexported = self.unexported().into_iter().map(|(name, _)| name);
+        let unset = unexported.chain(self.variables.withheld.iter().cloned()).collect();
+        TestTerms {
+            grace: Some(grace),
+            timeout,
+            strict: self.strict,
+            spare: self.spare.clone(),
+            unset,
+        }
     }
 }
 

@@ -62,7 +62,7 @@ impl Variables {
     }
 
     /// Removes a variable that would point at something that this run did not start.
-    pub(super) fn withhold(&mut self, name: &str) {
+    pub fn withhold(&mut self, name: &str) {
         self.caller.remove(OsStr::new(name));
         self.env_files.remove(name);
         self.withheld.push(name.to_owned());
@@ -112,16 +112,18 @@ impl<'a> Scope<'a> {
         self.set("PWD", cwd);
     }
 
-    /// Applies the file's `env` and then the child's. Each value sees those before it.
-    pub(super) fn apply(&mut self, own: &EnvTable) -> Vec<ConfigError> {
+    /// Applies the file's `env` and then the child's. Each value sees those before it. Returns
+    /// those that cannot be had, by name.
+    pub(super) fn apply(&mut self, own: &EnvTable) -> Vec<(String, ConfigError)> {
         let mut errors = Vec::new();
         for (name, text) in self.shared.env.iter().chain(own) {
             match self.expand(text.as_str(), text) {
                 _ if name.is_empty() || name.contains(['=', '\0']) => {
-                    errors.push(ConfigError::new(format!("`{name}` is no variable name")).at(text));
+                    let error = ConfigError::new(format!("`{name}` is no variable name"));
+                    errors.push((name.clone(), error.at(text)));
                 }
                 Ok(value) => self.set(name, value),
-                Err(error) => errors.push(error),
+                Err(error) => errors.push((name.clone(), error)),
             }
         }
         errors
