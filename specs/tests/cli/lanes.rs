@@ -143,3 +143,10 @@ fn brief_gives_one_lane_in_full_and_of_the_others_only_what_they_own() {
     brief.prints("task of backend").prints("var/db").prints("web/dist");
     brief.omits("task of frontend");
 }
+
+#[test]
+fn inherited_lane_collides_at_no_depth() {
+    world!();
+    let nested = "neo-harness run -- ".repeat(3);
+    shell(format!("NEO_HARNESS_LANE=backend {nested} true")).exits(0);
+}

@@ -70,17 +70,16 @@ pub fn launch(
         warnings.extend(perform(OpeningSweep { state: state.clone(), root: info.root.clone() })?);
     }
     info.parent = parent_of_this_process(state, &info.root);
-    let outer_runs =
-        std::iter::successors(info.parent, |parent| state.run(parent.run).info()?.parent);
-    if outer_runs.take(DEEPEST).count() == DEEPEST {
+    let info_of = |parent: Option<Parent>| state.run(parent?.run).info();
+    let outer_runs = std::iter::successors(info_of(info.parent), |run| info_of(run.parent));
+    let outer_runs: Vec<_> = outer_runs.take(DEEPEST).collect();
+    if outer_runs.len() == DEEPEST {
         return Err(Failure::setup(format!(
             "runs are nested {DEEPEST} deep; does the test call neo-harness again?"
         )));
     }
-    let outer_lane = |parent: Parent| state.run(parent.run).info()?.lane;
-    info.lane = lane.filter(|lane| {
-        !is_lane_inherited || info.parent.and_then(outer_lane).as_ref() != Some(lane)
-    });
+    let is_outer = outer_runs.iter().any(|run| run.lane == lane);
+    info.lane = lane.filter(|_| !(is_lane_inherited && is_outer));
     info.guest_of = host.as_ref().map(Host::id);
     info.detached = detached;
     info.claims.clone_from(&plan.claims);
