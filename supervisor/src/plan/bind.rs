@@ -80,8 +80,10 @@ impl Plan {
     /// What the run adds to the environment of whoever uses it.
     pub fn exported(&self) -> BTreeMap<String, String> {
         let mut scope = Scope::new(&self.variables, &self.test.setting.env_files);
-        scope.apply(&self.test.setting.env);
-        scope.additions()
+        let failed = scope.apply(&self.test.setting.env);
+        let mut additions = scope.additions();
+        additions.retain(|name, _| failed.iter().all(|(failed, _)| failed != name));
+        additions
     }
 
     /// The values that `exported` leaves out. They are errors only for a test of the run's own.
