@@ -54,9 +54,8 @@ impl Host {
         let when = "before the command began";
         let mut listeners = Listeners::default();
         let is_wrong = |service| health::examine(service, &mut listeners, when);
-        let seen = host.services.iter().find_map(is_wrong);
-        let noted = host.noted(when).into_iter().next();
-        noted.or(seen.map(|failure| host.with_log(failure))).map_or(Ok(host), Err)
+        let seen = host.services.iter().find_map(is_wrong).map(|failure| host.with_log(failure));
+        host.judge(seen.into_iter().collect(), when).into_iter().next().map_or(Ok(host), Err)
     }
 
     pub fn id(&self) -> RunId {
@@ -101,28 +100,39 @@ impl Host {
         if let Some(writes) = &self.journal_writes {
             while rustix::io::read(writes, &mut [0; 256]).is_ok() {}
         }
-        let watches: Vec<_> = self.lifelines.iter().map(|(watch, _)| Some(watch.as_fd())).collect();
-        let exits = self.lifelines.iter().zip(readable_among(&watches, Some(Instant::now())));
-        let seen = exits.filter(|(_, has_exited)| *has_exited).map(|((_, end), _)| end.clone());
-        self.judge(seen.collect())
+        let failures = self.judge(self.ended_lifelines(), MEANWHILE);
+        if !failures.is_empty() {
+            self.stop_watching();
+        }
+        failures
     }
 
+    /// The last look. What happens to the run afterwards says nothing about the test.
     pub(super) fn audit(&mut self) -> Vec<Failure> {
-        let seen = health::audit(&self.services, MEANWHILE);
-        self.judge(seen.into_iter().map(|failure| self.with_log(failure)).collect())
+        let audited = health::audit(&self.services, MEANWHILE).into_iter();
+        let seen = audited.map(|failure| self.with_log(failure)).chain(self.ended_lifelines());
+        let failures = self.judge(seen.collect(), MEANWHILE);
+        self.stop_watching();
+        failures
+    }
+
+    fn stop_watching(&mut self) {
+        (self.lifelines, self.journal_writes) = (Vec::new(), None);
+    }
+
+    fn ended_lifelines(&self) -> Vec<Failure> {
+        let watches: Vec<_> = self.lifelines.iter().map(|(watch, _)| Some(watch.as_fd())).collect();
+        let exits = self.lifelines.iter().zip(readable_among(&watches, Some(Instant::now())));
+        exits.filter(|(_, has_exited)| *has_exited).map(|((_, end), _)| end.clone()).collect()
     }
 
     /// The launcher knows more than can be seen from here: a crash below a daemon, or that a
     /// service was meant to end.
-    fn judge(&mut self, seen: Vec<Failure>) -> Vec<Failure> {
+    fn judge(&self, seen: Vec<Failure>, when: &str) -> Vec<Failure> {
         let anchors = self.services.iter().filter_map(|service| service.pgid);
         health::await_rest(anchors.chain([self.info.launcher]));
-        let noted = self.noted(MEANWHILE);
-        let failures = if noted.is_empty() { seen } else { noted };
-        if !failures.is_empty() {
-            (self.lifelines, self.journal_writes) = (Vec::new(), None);
-        }
-        failures
+        let noted = self.noted(when);
+        if noted.is_empty() { seen } else { noted }
     }
 
     /// What is wrong according to the run's journal, as it is now.
