@@ -184,6 +184,9 @@ pub enum JournalEntry {
     Ended {
         /// What went wrong, as text for people.
         failures: Vec<String>,
+        /// What was forced or left running, likewise.
+        #[serde(default)]
+        warnings: Vec<String>,
     },
 }
 
@@ -222,6 +225,8 @@ pub struct RunView {
     pub task: Option<String>,
     /// What went wrong, once the run is over.
     pub ended: Option<Vec<String>>,
+    /// What was forced or left running, once the run is over.
+    pub warnings: Vec<String>,
 }
 
 impl RunView {
@@ -240,6 +245,7 @@ impl RunView {
             terms: TestTerms::default(),
             task: None,
             ended: None,
+            warnings: Vec::new(),
         };
         let mut places = HashMap::new();
         for entry in entries.flatten() {
@@ -253,7 +259,9 @@ impl RunView {
                 }
                 JournalEntry::Ready { env, terms } => (view.env, view.terms) = (Some(env), terms),
                 JournalEntry::Task(task) => view.task = Some(task).filter(|task| !task.is_empty()),
-                JournalEntry::Ended { failures } => view.ended = Some(failures),
+                JournalEntry::Ended { failures, warnings } => {
+                    (view.ended, view.warnings) = (Some(failures), warnings)
+                }
                 JournalEntry::Run(_) => {}
             }
         }

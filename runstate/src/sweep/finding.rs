@@ -68,6 +68,8 @@ pub struct Finding {
     pub survivors: Vec<i32>,
     /// Processes that may be the run's, but got no signal for want of proof.
     pub suspects: Vec<i32>,
+    /// What was left running because the record spares it.
+    pub spared: Vec<i32>,
     /// The run that wrote the record, if it says.
     pub run: Option<String>,
     /// The service, if the record says.
@@ -92,6 +94,7 @@ impl Finding {
             forced: false,
             survivors: Vec::new(),
             suspects: Vec::new(),
+            spared: Vec::new(),
             run: record.details.run.map(String::from),
             name: record.details.name.clone(),
             reason: "its entry and token match".to_owned(),
@@ -120,6 +123,7 @@ impl Finding {
         self.forced |= outcome.forced;
         self.survivors = pids(&outcome.survivors);
         self.suspects = pids(&outcome.suspects);
+        self.spared = pids(&outcome.spared);
         self.kept = !self.survivors.is_empty();
     }
 }

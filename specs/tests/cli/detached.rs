@@ -261,3 +261,35 @@ fn down_names_a_suspended_launcher_instead_of_waiting_for_ever() {
     wait_until_all_gone();
     assert_nothing_left();
 }
+
+/// `api` is forced, and leaves a spared `GradleDaemon`.
+fn config_with_a_spared_daemon() {
+    let command = "setsid -f fixture GradleDaemon >/dev/null; exec fixture api listen stubborn";
+    let api = format!("[services.api]\ncommand = '{command}'\nport = 3000");
+    config(&format!("spare = ['fixture GradleDaemon']\ngrace = '50ms'\n{api}"));
+}
+
+#[test]
+fn down_names_what_was_forced_and_spared() {
+    world!();
+    config_with_a_spared_daemon();
+    detach("");
+    let daemon = up("GradleDaemon");
+    harness("down").exits(0).says("forced with SIGKILL").says(format!("pid {daemon} "));
+    assert_only_left(&[daemon]);
+}
+
+#[test]
+fn sweep_names_what_it_spares() {
+    world!();
+    config_with_a_spared_daemon();
+    let daemon = abandon("GradleDaemon", "");
+    assert_eq!(sweep("")[0]["spared"], json!([daemon]));
+    assert_untouched("GradleDaemon");
+}
+
+#[test]
+fn up_inside_a_run_names_its_own_id_for_down() {
+    world!();
+    harness(format!("run -- neo-harness up {API}")).exits(0).says("neo-harness down --run ");
+}

@@ -160,3 +160,30 @@ fn test_variable_that_cannot_be_had_is_named_by_up_and_unset_in_exec() {
         .exits(0)
         .prints("1 unset");
 }
+
+#[test]
+fn exec_keeps_its_pass_when_the_run_ends_after_its_test() {
+    world!();
+    detach(&format!("--grace 10m {API}"));
+    let leak = "setsid -f fixture leak hold await=go exit=0; fixture test await=leak exit=0";
+    let executing = harness(format!("exec -- sh -c '{leak}'"));
+    executing.shows("leaked");
+    let down = harness("down");
+    wait_until("api to end", || !is_alive(up("api")));
+    cue("go");
+    executing.exits(0);
+    down.exits(0);
+}
+
+#[test]
+fn down_names_a_suspended_exec_as_such() {
+    world!();
+    let id = detach(API);
+    let executing = harness("exec -- fixture test");
+    up("test");
+    executing.signal(SIGSTOP);
+    harness("down").exits(125).says(format!("`exec` against run {id}")).says(executing.pid());
+    executing.signal(SIGCONT);
+    executing.exits(125);
+    assert_nothing_left();
+}

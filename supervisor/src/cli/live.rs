@@ -16,10 +16,11 @@ use neo_harness_runstate::internal::{
 use serde_json::json;
 
 use super::args::WhichRun;
-use super::{Here, Status, complain, print_bytes, print_json, print_lines, variable};
+use super::{Here, Status, print_bytes, print_json, print_lines, variable};
 use crate::config::{ConfigError, env_file};
 use crate::failure::HARNESS_FAILED;
 use crate::output::{Follower, is_github_actions, plain};
+use crate::report::{Terminal, Verbosity};
 
 const TASK_LIMIT: usize = 4096;
 /// How often a run is looked at where its end, or its output, cannot be waited for.
@@ -38,7 +39,18 @@ fn meant(here: &Here, which: &WhichRun) -> Result<Resolved, Box<dyn Error>> {
 
 pub fn view(here: &Here, which: &WhichRun) -> Result<RunView, Box<dyn Error>> {
     let info = meant(here, which)?.info;
-    Ok(here.state.run(info.id).view().ok_or_else(|| format!("{} has just ended", info.title()))?)
+    Ok(here.state.run(info.id).view().ok_or_else(|| just_ended(&info))?)
+}
+
+pub fn open_journal(here: &Here, run: &RunInfo) -> Result<File, String> {
+    here.state.run(run.id).open_journal().map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => just_ended(run),
+        _ => format!("cannot read the journal of {}: {cause}", run.title()),
+    })
+}
+
+fn just_ended(run: &RunInfo) -> String {
+    format!("{} has just ended", run.title())
 }
 
 pub fn ready_env(view: &RunView) -> Result<&BTreeMap<String, String>, String> {
@@ -129,7 +141,7 @@ pub fn down(here: &Here, which: &WhichRun, lane: Option<String>) -> Status {
     }
     let dir = here.state.run(info.id);
     let launcher = Launcher::watch(here, &info);
-    let mut journal = dir.open_journal()?;
+    let mut journal = open_journal(here, &info)?;
     // Asking through the run's own FIFO needs no pid, so it cannot reach anyone else.
     let control =
         File::options().write(true).custom_flags(libc::O_NONBLOCK).open(dir.control_path());
@@ -138,11 +150,9 @@ pub fn down(here: &Here, which: &WhichRun, lane: Option<String>) -> Status {
         return Err(format!("{} takes no requests; it ends with {holder}", info.title()).into());
     }
     launcher.await_end()?;
-    for guest in here.state.live_runs()?.iter().filter(|run| run.guest_of == Some(info.id)) {
-        Launcher::watch(here, guest).await_end()?;
-    }
     journal.rewind()?;
-    let Some(failures) = RunView::read(journal).and_then(|view| view.ended) else {
+    let Some(RunView { ended: Some(failures), warnings, .. }) = RunView::read(journal) else {
+        await_guests(here, &info)?;
         Sweep::new().checkout(&info.root).state_dir(&here.state)?;
         return Err(format!(
             "the launcher of {} was killed; what it left has been swept",
@@ -150,8 +160,18 @@ pub fn down(here: &Here, which: &WhichRun, lane: Option<String>) -> Status {
         )
         .into());
     };
-    complain(&failures);
+    let mut terminal = Terminal::new(Verbosity::default());
+    warnings.iter().for_each(|warning| terminal.warn(warning));
+    failures.iter().for_each(|failure| terminal.error(failure));
+    terminal.flush();
+    await_guests(here, &info)?;
     Ok(if failures.is_empty() { 0 } else { HARNESS_FAILED })
+}
+
+fn await_guests(here: &Here, host: &RunInfo) -> Result<(), Box<dyn Error>> {
+    let runs = here.state.live_runs()?;
+    let mut guests = runs.iter().filter(|run| run.guest_of == Some(host.id));
+    Ok(guests.try_for_each(|guest| Launcher::watch(here, guest).await_end())?)
 }
 
 /// A run's launcher. It holds the lock until it exits, even after it has removed the directory.
@@ -186,9 +206,12 @@ impl<'a> Launcher<'a> {
                 && ProcessStatus::of(pid).is_some_and(|status| status.activity == Activity::Frozen);
             frozen_for = if is_frozen { frozen_for + GLANCE } else { Duration::ZERO };
             if frozen_for > Duration::from_secs(5) {
-                let title = self.run.title();
+                let who = match self.run.guest_of {
+                    Some(host) => format!("an `exec` against run {host}"),
+                    None => format!("the launcher of {}", self.run.title()),
+                };
                 return Err(format!(
-                    "the launcher of {title} is stopped\nthe run ends once you continue it: kill -CONT {pid}"
+                    "{who} is suspended\nit ends once you continue it: kill -CONT {pid}"
                 ));
             }
         }

@@ -36,7 +36,7 @@ pub fn main() -> ! {
     crate::anchor::enter_if_asked();
     let status = Cli::try_parse().map_or_else(|error| Ok(explain_usage(&error)), dispatch);
     std::process::exit(status.unwrap_or_else(|error| {
-        complain(&[error.to_string().replace('\n', "\n  ")]);
+        complain(&error.to_string().replace('\n', "\n  "));
         HARNESS_FAILED
     }))
 }
@@ -133,9 +133,9 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-fn complain(errors: &[String]) {
+fn complain(error: &str) {
     let mut terminal = Terminal::new(Verbosity::default());
-    errors.iter().for_each(|error| terminal.error(error));
+    terminal.error(error);
     terminal.flush();
 }
 

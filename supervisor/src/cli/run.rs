@@ -104,7 +104,7 @@ fn visit(args: &ExecArgs, state_dir: Option<&Path>) -> Result<Mission, Box<dyn E
     let here = Here::find(state_dir)?;
     let view = live::view(&here, &args.which)?;
     let env = live::ready_env(&view)?.clone().into_iter().collect();
-    let host = Host::visit(&view, env, here.state.run(view.info.id).open_journal()?)?;
+    let host = Host::visit(&view, env, live::open_journal(&here, &view.info)?)?;
     let RunView { info, terms, .. } = view;
     let flags = overrides(&args.supervision, TestChoice::Exact(args.argv.clone()));
     let config = Config {

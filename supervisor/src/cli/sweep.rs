@@ -36,7 +36,7 @@ pub fn sweep(args: &SweepArgs, state_dir: Option<&Path>) -> Status {
 }
 
 fn describe(finding: &Finding, dry_run: bool) -> String {
-    let Finding { verdict, reason, survivors, suspects, .. } = finding;
+    let Finding { verdict, reason, survivors, suspects, spared, .. } = finding;
     let subject = [
         finding.pgid.map(|pgid| format!("group {pgid}")),
         finding.name.clone(),
@@ -56,7 +56,9 @@ fn describe(finding: &Finding, dry_run: bool) -> String {
     };
     let subject = if subject.is_empty() { "a record".to_owned() } else { subject.join(", ") };
     let mut line = format!("{verdict:<10} {subject}: {reason}; {signal}; {record}");
-    for (label, pids) in [("survivors", survivors), ("unproven suspects", suspects)] {
+    for (label, pids) in
+        [("survivors", survivors), ("unproven suspects", suspects), ("spared", spared)]
+    {
         if !pids.is_empty() {
             line += &format!("; {label}: pids {pids:?}");
         }

@@ -75,8 +75,9 @@ fn launch(
         let Session { driver, reporters } = &mut session;
         let (run, ttl) = (driver.summary.run, humantime::format_duration(args.ttl));
         let owner = args.owner_pid.map(|pid| format!(", when pid {pid} exits")).unwrap_or_default();
-        let which =
-            args.stack.lane.lane.as_ref().map(|_| format!(" --run {run}")).unwrap_or_default();
+        // Inside another run, a bare `down` would mean that one.
+        let needs_id = args.stack.lane.lane.is_some() || driver.summary.parent.is_some();
+        let which = if needs_id { format!(" --run {run}") } else { String::new() };
         let ends = format!(
             "run {run} ends with `neo-harness down{which}`{owner}, or by itself after {ttl}"
         );

@@ -35,7 +35,7 @@ use crate::health;
 use crate::machine::{Effect, Input, Machine, Rules, ServiceRules};
 use crate::plan::Plan;
 use crate::probe::{Prober, Slot};
-use crate::report::Summary;
+use crate::report::{Summary, stop_warnings};
 use assignment::Task;
 use crew::Crew;
 use nursery::Nursery;
@@ -179,7 +179,8 @@ impl Driver {
 
     /// Tells a `down` that waits how the run went. The last such word counts.
     pub fn note_end(&mut self) {
-        self.unwritten.push(JournalEntry::Ended { failures: self.summary.explanations() });
+        let (failures, warnings) = (self.summary.explanations(), stop_warnings(&self.summary));
+        self.unwritten.push(JournalEntry::Ended { failures, warnings });
         self.write_journal();
     }
 

@@ -11,4 +11,4 @@ mod terminal;
 pub use document::{Report, ServiceReport, TestReport};
 pub use files::{ReportFiles, ReportPaths};
 pub use summary::Summary;
-pub use terminal::{Terminal, Verbosity};
+pub use terminal::{Terminal, Verbosity, stop_warnings};

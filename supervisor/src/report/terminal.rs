@@ -102,14 +102,16 @@ impl Terminal {
                 self.modes = None
             }
             &Event::Output { service } => self.stream(service, summary, false),
-            Event::Leaked(leaked) => self.warn_of("stopping what the test leaked:", leaked),
+            Event::Leaked(leaked) => listing("stopping what the test leaked:", leaked)
+                .iter()
+                .for_each(|text| self.warn(text)),
             Event::Stopping { .. } | Event::Failure(_) => self.console.hide_waiting(None),
             Event::Stopped { who, outcome } => {
                 match who {
                     Who::Service(service) => self.stream(*service, summary, true),
                     Who::Test => self.modes.take().into_iter().for_each(TerminalModes::restore),
                 }
-                self.remark_on_stop(summary.name(*who), outcome);
+                remarks_on_stop(summary.name(*who), outcome).for_each(|text| self.warn(&text));
             }
             Event::Cancelled(signal) => {
                 self.inform(
@@ -127,35 +129,6 @@ impl Terminal {
         if self.verbosity.stream {
             let view = &summary.services[service].view;
             self.console.follow(service, &format!("{} |", view.name), &view.log, has_ended);
-        }
-    }
-
-    fn remark_on_stop(&mut self, service: Option<&str>, outcome: &StopOutcome) {
-        let name = failure::name(service);
-        if outcome.forced {
-            let hint = match service {
-                Some(_) => {
-                    "; set stop_signal (--stop-signal) if it stops on another signal, or raise grace"
-                }
-                None => "",
-            };
-            self.warn(&format!(
-                "{name} did not stop when asked, and was forced with SIGKILL{hint}"
-            ));
-        }
-        self.warn_of(&format!("{name} leaves running, as `spare` allows,"), &outcome.spared);
-        self.warn_of(
-            &format!("no signal was sent, for want of proof that {name} started it, to"),
-            &outcome.suspects,
-        );
-    }
-
-    fn warn_of(&mut self, what: &str, processes: &[Process]) {
-        if !processes.is_empty() {
-            self.warn(&format!(
-                "{what} {}",
-                processes.iter().map(describe).collect::<Vec<_>>().join(", ")
-            ));
         }
     }
 
@@ -185,6 +158,38 @@ impl Terminal {
         }
         self.flush();
     }
+}
+
+/// The warnings of the services' stops, for a `down`: a detached run has no stderr of its own.
+pub fn stop_warnings(summary: &Summary) -> Vec<String> {
+    let services = summary.services.iter();
+    services.flat_map(|service| remarks_on_stop(Some(&service.view.name), &service.stop)).collect()
+}
+
+fn remarks_on_stop(service: Option<&str>, outcome: &StopOutcome) -> impl Iterator<Item = String> {
+    let name = failure::name(service);
+    let hint = match service {
+        Some(_) => {
+            "; set stop_signal (--stop-signal) if it stops on another signal, or raise grace"
+        }
+        None => "",
+    };
+    let forced = || format!("{name} did not stop when asked, and was forced with SIGKILL{hint}");
+    let spared = format!("{name} leaves running, as `spare` allows,");
+    let unproven = format!("no signal was sent, for want of proof that {name} started it, to");
+    [
+        outcome.forced.then(forced),
+        listing(&spared, &outcome.spared),
+        listing(&unproven, &outcome.suspects),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+/// `None` if there are no processes.
+fn listing(what: &str, processes: &[Process]) -> Option<String> {
+    let described: Vec<_> = processes.iter().map(describe).collect();
+    (!described.is_empty()).then(|| format!("{what} {}", described.join(", ")))
 }
 
 /// The outcome in a few words of our own, with none of the user's.
