@@ -28,15 +28,15 @@ pub fn claim_name(name: &str) -> io::Result<Option<OwnedFd>> {
 
 /// Whether the port is free on every address, even for a server that does not set SO_REUSEADDR.
 pub fn can_bind(port: u16) -> io::Result<bool> {
-    try_bind(port, false)
+    Ok(try_bind(port, false)?.is_some())
 }
 
 /// False only if nothing listens on the port. Connections in TIME_WAIT rarely count.
 pub fn may_have_listener(port: u16) -> bool {
-    !try_bind(port, true).unwrap_or(false)
+    !matches!(try_bind(port, true), Ok(Some(_)))
 }
 
-fn try_bind(port: u16, reuse_address: bool) -> io::Result<bool> {
+fn try_bind(port: u16, reuse_address: bool) -> io::Result<Option<OwnedFd>> {
     let (socket, everywhere) = match stream_socket(AddressFamily::INET6) {
         Ok(socket) => {
             rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
@@ -45,7 +45,10 @@ fn try_bind(port: u16, reuse_address: bool) -> io::Result<bool> {
         Err(_) => (stream_socket(AddressFamily::INET)?, Ipv4Addr::UNSPECIFIED.into()),
     };
     rustix::net::sockopt::set_socket_reuseaddr(&socket, reuse_address)?;
-    Ok(bind(&socket, &SocketAddr::new(everywhere, port)).is_ok())
+    let is_bound = bind(&socket, &SocketAddr::new(everywhere, port)).is_ok();
+    // If another thread has just forked, its copy outlives ours, and must not block the server.
+    rustix::net::sockopt::set_socket_reuseaddr(&socket, true)?;
+    Ok(is_bound.then_some(socket))
 }
 
 /// Whether the address is one of this machine's.
@@ -95,5 +98,12 @@ mod tests {
         drop(listener);
         assert!(!may_have_listener(address.port()));
         assert!(!can_bind(address.port()).unwrap());
+    }
+
+    #[test]
+    fn a_copy_of_the_trial_socket_does_not_block_the_server() {
+        let free = |port| Some((port, try_bind(port, false).unwrap()?));
+        let (port, _copy) = (20_000..30_000).find_map(free).unwrap();
+        TcpListener::bind(("127.0.0.1", port)).unwrap();
     }
 }
