@@ -99,8 +99,7 @@ fn log_has_all_that_was_written_even_if_the_anchor_is_behind() {
     let late = |name| Service::command(name, ["fixture", name, "listen", "await=go"]).auto_port();
     let stack = Stack::builder().service(late("piped")).service(late("tty").tty()).start().unwrap();
     for anchor in living().iter().filter(|process| process.name == "nh-anchor") {
-        send(anchor.pid, SIGSTOP);
-        wait_for_state(anchor.pid, 'T');
+        freeze(anchor.pid);
     }
     cue("go");
     for name in ["piped", "tty"] {

@@ -161,8 +161,7 @@ fn id_recycled_during_the_grace_period_is_not_signalled() {
     plant(record_for(stale));
     let sweeper = harness("sweep --grace 1s");
     noted("stale SIGINT");
-    sweeper.signal(SIGSTOP);
-    wait_for_state(sweeper.pid(), 'T');
+    freeze(sweeper.pid());
     send(stale, SIGKILL);
     recycle(stale);
     assert_eq!(bystander("heir", ""), stale);

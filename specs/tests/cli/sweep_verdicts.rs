@@ -91,12 +91,31 @@ fn marked_program_is_swept_after_launcher_and_anchor_were_both_killed() {
 }
 
 #[test]
-fn unmarked_program_gets_its_stop_signal_when_launcher_and_anchor_are_killed() {
+fn unmarked_program_gets_its_stop_signal_when_launcher_and_then_anchor_are_killed() {
     world!();
     let run = harness(format!("run {API}"));
-    kill_together(&[run.pid(), anchor_of(up("api")).pid]);
+    let anchor = anchor_of(up("api")).pid;
+    freeze(run.pid());
+    freeze(anchor);
+    kill_together(&[run.pid()]);
+    kill_together(&[anchor]);
     wait_until_all_gone();
     assert_interrupted_once("api");
+    assert_eq!(sweep_verdicts(""), ["dead"]);
+}
+
+/// The kernel sends the parent-death signal again when a subreaper that adopted the program dies.
+#[test]
+fn unmarked_program_gets_its_stop_signal_twice_when_anchor_and_then_launcher_are_killed() {
+    world!();
+    let run = harness("run --start 'exec fixture api hold hold'");
+    let anchor = anchor_of(up("api")).pid;
+    freeze(run.pid());
+    kill_together(&[anchor]);
+    noted("api SIGINT");
+    kill_together(&[run.pid()]);
+    wait_until_all_gone();
+    assert_eq!(signals("api"), ["SIGINT", "SIGINT"]);
     assert_eq!(sweep_verdicts(""), ["dead"]);
 }
 

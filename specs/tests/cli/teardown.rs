@@ -101,8 +101,7 @@ fn slow_noisy_handler_finishes_and_all_of_it_is_logged() {
 fn suspended_service_is_woken_and_stops_cleanly() {
     world!();
     let run = run_in_progress(&format!("--grace 10m {API}"));
-    send(up("api"), SIGSTOP);
-    wait_for_state(up("api"), 'T');
+    freeze(up("api"));
     run.end_with(SIGTERM);
     assert_interrupted_once("api");
     assert_nothing_left();
