@@ -104,9 +104,10 @@ fn unmarked_program_gets_its_stop_signal_when_launcher_and_then_anchor_are_kille
     assert_eq!(sweep_verdicts(""), ["dead"]);
 }
 
-/// The kernel sends the parent-death signal again when a subreaper that adopted the program dies.
+/// The kernel repeats the parent-death signal for each thread that dies as the program's parent.
+/// That is one of the launcher's two threads or both, by the order in which they end.
 #[test]
-fn unmarked_program_gets_its_stop_signal_twice_when_anchor_and_then_launcher_are_killed() {
+fn unmarked_program_gets_its_stop_signal_again_when_anchor_and_then_launcher_are_killed() {
     world!();
     let run = harness("run --start 'exec fixture api hold hold'");
     let anchor = anchor_of(up("api")).pid;
@@ -115,7 +116,8 @@ fn unmarked_program_gets_its_stop_signal_twice_when_anchor_and_then_launcher_are
     noted("api SIGINT");
     kill_together(&[run.pid()]);
     wait_until_all_gone();
-    assert_eq!(signals("api"), ["SIGINT", "SIGINT"]);
+    let received = signals("api");
+    assert!(received == ["SIGINT"; 2] || received == ["SIGINT"; 3], "{received:?}");
     assert_eq!(sweep_verdicts(""), ["dead"]);
 }
 
