@@ -262,6 +262,19 @@ fn down_names_a_suspended_launcher_instead_of_waiting_for_ever() {
     assert_nothing_left();
 }
 
+#[test]
+fn down_names_the_suspects_of_a_run_that_crashes_while_it_stops() {
+    world!();
+    detach("--grace 10m --start 'exec fixture api listen stubborn' --port 3000");
+    let api = up("api");
+    let anchor = anchor_of(api);
+    let down = harness("down");
+    noted("api SIGINT");
+    kill_together(&[anchor.parent, anchor.pid]);
+    down.exits(125).says("was killed").says(format!("[{api}] may be left"));
+    assert_only_left(&[api]);
+}
+
 /// `api` is forced, and leaves a spared `GradleDaemon`.
 fn config_with_a_spared_daemon() {
     let command = "setsid -f fixture GradleDaemon >/dev/null; exec fixture api listen stubborn";

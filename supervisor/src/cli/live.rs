@@ -8,7 +8,6 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::{Duration, Instant};
 
-use neo_harness_runstate::Sweep;
 use neo_harness_runstate::internal::{
     Activity, ExitWatch, FORMAT_VERSION, JournalEntry, Question, Resolved, RunInfo, RunView,
     Source, Status as ProcessStatus, readable_among, resolve,
@@ -18,6 +17,7 @@ use serde_json::json;
 use super::args::WhichRun;
 use super::{Here, Status, print_bytes, print_json, print_lines, variable};
 use crate::config::{ConfigError, env_file};
+use crate::driver::sweep_checkout;
 use crate::failure::HARNESS_FAILED;
 use crate::output::{Follower, is_github_actions, plain};
 use crate::report::{Terminal, Verbosity};
@@ -151,16 +151,17 @@ pub fn down(here: &Here, which: &WhichRun, lane: Option<String>) -> Status {
     }
     launcher.await_end()?;
     journal.rewind()?;
+    let mut terminal = Terminal::new(Verbosity::default());
     let Some(RunView { ended: Some(failures), warnings, .. }) = RunView::read(journal) else {
         await_guests(here, &info)?;
-        Sweep::new().checkout(&info.root).state_dir(&here.state)?;
+        sweep_checkout(&info.root, &here.state)?.iter().for_each(|warning| terminal.warn(warning));
+        terminal.flush();
         return Err(format!(
             "the launcher of {} was killed; what it left has been swept",
             info.title()
         )
         .into());
     };
-    let mut terminal = Terminal::new(Verbosity::default());
     warnings.iter().for_each(|warning| terminal.warn(warning));
     failures.iter().for_each(|failure| terminal.error(failure));
     terminal.flush();

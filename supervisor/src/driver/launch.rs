@@ -9,7 +9,7 @@ use neo_harness_runstate::internal::{
     JournalEntry, Keep, LockedRun, Parent, Question, RunInfo, ServiceState, ServiceView, admit,
     check_support, enclosing_spawn,
 };
-use neo_harness_runstate::{Finding, StateDir, Sweep, Verdict};
+use neo_harness_runstate::{Finding, StateDir, Sweep, SweepError, Verdict};
 
 use super::Host;
 use crate::failure::Failure;
@@ -48,9 +48,14 @@ pub struct OpeningSweep {
 impl OpeningSweep {
     /// Returns what people should hear of.
     pub fn run(self) -> Result<Vec<String>, Failure> {
-        let swept = Sweep::new().checkout(self.root).skip_live().state_dir(&self.state);
-        Ok(swept.map_err(Failure::setup)?.records.iter().filter_map(worth_a_warning).collect())
+        sweep_checkout(&self.root, &self.state).map_err(Failure::setup)
     }
+}
+
+/// Sweeps a checkout's crashed runs. Their records go, so the warnings are the last word on them.
+pub fn sweep_checkout(root: &Path, state: &StateDir) -> Result<Vec<String>, SweepError> {
+    let swept = Sweep::new().checkout(root).skip_live().state_dir(state)?;
+    Ok(swept.records.iter().filter_map(worth_a_warning).collect())
 }
 
 pub fn launch(

@@ -25,7 +25,7 @@ use neo_harness_runstate::internal::{
 
 pub use adoption::Adoption;
 pub use host::Host;
-pub use launch::{Admitted, OpeningSweep, Placement, launch};
+pub use launch::{Admitted, OpeningSweep, Placement, launch, sweep_checkout};
 pub use triggers::{CANCELLING, HANDED_OVER, Signals, Triggers};
 
 use crate::anchor::protocol::Order;
