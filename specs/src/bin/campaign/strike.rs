@@ -188,6 +188,9 @@ impl Trial<'_> {
                 return Ok(dead);
             }
             living.retain(|process| dead.iter().all(|known| known.pid != process.pid));
+            // A `down` that outlived its launcher would begin a sweep, and be killed within it.
+            let front = self.stage.pid(self.runs[VICTIM].front);
+            living.sort_by_key(|process| process.pid != front);
             living.iter().for_each(|process| self.kill(process));
             dead.extend(living);
             self.observe(TICK / 10)?;
