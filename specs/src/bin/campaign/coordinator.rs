@@ -48,7 +48,8 @@ struct Tally<'a> {
     began: Instant,
     dealt: u64,
     passed: u64,
-    failed: u64,
+    /// Each failed seed, with the first line of its failure.
+    failed: BTreeMap<u64, String>,
     covered: BTreeMap<String, u64>,
 }
 
@@ -58,7 +59,7 @@ impl Tally<'_> {
         let trials = trials.or(seconds.is_none().then_some(DEFAULT_TRIALS));
         if trials.is_some_and(|trials| self.dealt >= trials)
             || seconds.is_some_and(|seconds| self.began.elapsed() >= Duration::from_secs(seconds))
-            || (fail_fast && self.failed > 0)
+            || (fail_fast && !self.failed.is_empty())
         {
             return None;
         }
@@ -74,7 +75,7 @@ impl Tally<'_> {
             self.passed += 1;
             return;
         };
-        self.failed += 1;
+        self.failed.insert(outcome.seed, failure.lines().take(1).collect());
         let (seed, product, campaign) = (outcome.seed, &programs.product, &programs.campaign);
         println!("FAILED seed {seed}: {}", failure.trim_end().replace('\n', "\n    "));
         println!("    replay: NEO_HARNESS_BIN={product:?} {campaign:?} --seed {seed} --trials 1\n");
@@ -96,7 +97,7 @@ pub fn conduct(options: &Options) -> Result<ExitCode> {
         began: Instant::now(),
         dealt: 0,
         passed: 0,
-        failed: 0,
+        failed: BTreeMap::new(),
         covered: BTreeMap::new(),
     });
     let locked = || tally.lock().expect("no thread panics while it counts");
@@ -120,8 +121,12 @@ pub fn conduct(options: &Options) -> Result<ExitCode> {
         println!("{trials:6}  {kind}");
     }
     println!("took {:.1} s", tally.began.elapsed().as_secs_f64());
-    println!("{} passed, {} failed", tally.passed, tally.failed);
-    Ok(ExitCode::from(u8::from(tally.failed > 0)))
+    // A rare failure may never come again, and often only the end of a log is kept.
+    for (seed, failure) in &tally.failed {
+        println!("failed seed {seed}: {failure}");
+    }
+    println!("{} passed, {} failed", tally.passed, tally.failed.len());
+    Ok(ExitCode::from(u8::from(!tally.failed.is_empty())))
 }
 
 fn find_programs() -> Result<Programs> {
