@@ -270,7 +270,10 @@ fn down_names_the_suspects_of_a_run_that_crashes_while_it_stops() {
     let anchor = anchor_of(api);
     let down = harness("down");
     noted("api SIGINT");
+    // Awake, it could still prove the dying anchor, and would wait out the grace period.
+    freeze(down.pid());
     kill_together(&[anchor.parent, anchor.pid]);
+    down.signal(SIGCONT);
     down.exits(125).says("was killed").says(format!("[{api}] may be left"));
     assert_only_left(&[api]);
 }
