@@ -16,6 +16,7 @@ use crate::census::Tag;
 use crate::journal::{Event, Note};
 use crate::plan::{Ending, Mode, RunPlan};
 use crate::stage::{Child, Exit, Stage};
+use crate::sys;
 
 /// Every checkout has this same relative entry.
 const ENTRY: &str = "bin/server";
@@ -139,6 +140,9 @@ impl Run {
     pub fn hear(&mut self, note: Note) -> Result<()> {
         self.notes.push(note);
         match note.event {
+            // The job's own thaw: until its exec, an anchor's child can be frozen as an anchor.
+            Event::Signalled { signal, sender }
+                if (signal as i32, sender as i32) == (libc::SIGCONT, sys::INIT.as_raw()) => {}
             Event::Signalled { .. } => ensure!(self.ending, "wrong kill: a live run got {note:?}"),
             Event::Born { recorded, .. } => {
                 ensure!(
