@@ -141,6 +141,12 @@ impl Trial<'_> {
             self.stage.send(anchor.pid, Signal::SIGTERM);
             self.stage.send(anchor.pid, Signal::SIGCONT);
         }
+        // Before its exec, a child passes for its anchor, which cannot go on without it.
+        for unborn in self.victims(Role::Anchor)? {
+            if self.harm.frozen == Some(unborn.pid) && self.harm.disowned.contains(&unborn.parent) {
+                self.stage.send(unborn.pid, Signal::SIGCONT);
+            }
+        }
         self.wait_until("disowned anchors to stop", |trial| {
             let living = trial.victims(Role::Anchor)?;
             Ok(living.iter().all(|anchor| !trial.harm.disowned.contains(&anchor.pid)))
