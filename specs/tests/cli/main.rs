@@ -25,6 +25,7 @@ mod reports;
 mod resolver;
 mod run_state_file;
 mod services;
+mod stalled_exec;
 mod state_directory;
 mod sweep;
 mod sweep_verdicts;
