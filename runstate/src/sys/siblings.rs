@@ -60,6 +60,8 @@ impl SiblingOrders {
                 Err(rustix::io::Errno::AGAIN) if Instant::now() < deadline => {
                     readable_among(&[Some(self.0.as_fd())], Some(deadline));
                 }
+                // The forker left orders unread. That is reported once, ahead of its answers.
+                Err(rustix::io::Errno::CONNRESET) => {}
                 _ => return Delivery::Failed,
             }
         }
@@ -92,8 +94,6 @@ pub fn fork_siblings(orders: OwnedFd) -> Option<Vec<OwnedFd>> {
         }
         line.show(&line.original.clone());
     }
-    // Orders that were never read would make the parent's next read fail.
-    while let Ok((1.., _)) = rustix::net::recv(&orders, &mut [0; 1], RecvFlags::empty()) {}
     let _ = answer(std::process::id().cast_signed());
     None
 }

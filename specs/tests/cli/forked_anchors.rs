@@ -80,6 +80,18 @@ fn those_that_a_killed_forker_did_not_fork_are_executed() {
 }
 
 #[test]
+fn sibling_is_kept_when_its_forker_dies_before_its_answer_is_read() {
+    world!();
+    four_servers();
+    // The launcher is held just after it has placed its last order.
+    let faults = "-e inject=recvmsg:signal=KILL:when=2 -e inject=shutdown:delay_exit=300ms";
+    let strace = format!("strace -fo trace -e trace=recvmsg,shutdown,execve {faults}");
+    shell(format!("{strace} neo-harness run {PASSING_TEST}")).exits(0);
+    assert_eq!(anchors_executed(), 5, "the forker, itself again, `c`, `d` and the test's");
+    assert_nothing_left();
+}
+
+#[test]
 fn forker_that_is_stopped_is_replaced() {
     world!();
     four_servers();
