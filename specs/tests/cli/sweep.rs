@@ -181,3 +181,31 @@ fn run_that_cannot_be_listed_fails_the_sweep_and_keeps_its_records() {
     assert_untouched("stale");
     assert_eq!(sweep_verdicts(""), ["stopped"]);
 }
+
+/// Crashes a run with its anchor, and returns the unmarked server that outlives them.
+fn leave_a_suspect() -> i32 {
+    let run = harness(format!("run {STUBBORN_API}"));
+    let api = up("api");
+    kill_together(&[run.pid(), anchor_of(api).pid]);
+    api
+}
+
+#[test]
+fn run_that_is_refused_after_its_sweep_still_names_the_suspects() {
+    world!();
+    let suspect = leave_a_suspect();
+    write("file", "");
+    let run = harness("run --log-dir file/logs --start true --oneshot -- true");
+    run.exits(125).says("file/logs").says(format!("[{suspect}] may be left"));
+    assert_only_left(&[suspect]);
+}
+
+#[test]
+fn library_names_the_suspects_of_its_sweep() {
+    world!();
+    let suspect = leave_a_suspect();
+    config("[services.web]\ncommand = 'exec fixture web listen'\nport = 'auto'");
+    let host = shell(format!("'{}' smoke.toml true", env!("CARGO_BIN_EXE_library-host")));
+    host.exits(0).says(format!("[{suspect}] may be left"));
+    assert_only_left(&[suspect]);
+}

@@ -102,11 +102,7 @@ impl Prelude {
     }
 
     /// Sweeps on a thread, so that a signal need not wait. What is left stays for the next sweep.
-    fn sweep(
-        &mut self,
-        sweep: OpeningSweep,
-        triggers: &mut Triggers,
-    ) -> Result<Vec<String>, Failure> {
+    fn sweep(&mut self, sweep: OpeningSweep, triggers: &mut Triggers) -> Result<(), Failure> {
         let (done, closed_when_done) = std::io::pipe().map_err(cannot_begin)?;
         let sweeping =
             std::thread::Builder::new().spawn(move || (sweep.run(), drop(closed_when_done)).0);
@@ -114,7 +110,7 @@ impl Prelude {
         let mut explain_at = Some(Instant::now() + NOTICEABLE);
         loop {
             match triggers.wait_for(done.as_fd(), explain_at.take()) {
-                Ok(true) => return sweeping.join().expect("the sweep does not panic"),
+                Ok(true) => break,
                 Ok(false) => self.reporters.terminal.inform(
                     Tone::Quiet,
                     "sweeping",
@@ -123,6 +119,9 @@ impl Prelude {
                 Err(signal) => self.abort(Event::Cancelled(signal), Ending::cancelled(signal)),
             }
         }
+        let warnings = sweeping.join().expect("the sweep does not panic")?;
+        warnings.iter().for_each(|warning| self.reporters.terminal.warn(warning));
+        Ok(())
     }
 
     fn abort(&mut self, cause: Event, ending: Ending) -> ! {

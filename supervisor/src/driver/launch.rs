@@ -36,7 +36,6 @@ pub struct Admitted {
     pub info: RunInfo,
     pub services: Vec<ServiceView>,
     pub host: Option<Host>,
-    pub warnings: Vec<String>,
 }
 
 /// The sweep before a run. It can take a whole grace period, so the caller says where it runs.
@@ -46,7 +45,7 @@ pub struct OpeningSweep {
 }
 
 impl OpeningSweep {
-    /// Returns what people should hear of.
+    /// Returns warnings to be told at once, since the run may yet be refused.
     pub fn run(self) -> Result<Vec<String>, Failure> {
         sweep_checkout(&self.root, &self.state).map_err(Failure::setup)
     }
@@ -63,16 +62,15 @@ pub fn launch(
     state: &StateDir,
     mut info: RunInfo,
     placement: Placement,
-    perform: impl FnOnce(OpeningSweep) -> Result<Vec<String>, Failure>,
+    perform: impl FnOnce(OpeningSweep) -> Result<(), Failure>,
 ) -> Result<Admitted, Failure> {
     check_support().map_err(Failure::setup)?;
     let Placement { lane, is_lane_inherited, detached, log_dir, host } = placement;
     let mut variables = Variables::new(state, info.id);
     host.iter().for_each(|host| host.lend_variables(&mut variables));
     let plan = Plan::new(request, variables).map_err(Failure::setup)?;
-    let mut warnings = plan.notes.clone();
     if host.is_none() && state.has_leftovers().map_err(Failure::setup)? {
-        warnings.extend(perform(OpeningSweep { state: state.clone(), root: info.root.clone() })?);
+        perform(OpeningSweep { state: state.clone(), root: info.root.clone() })?;
     }
     info.parent = parent_of_this_process(state, &info.root);
     let info_of = |parent: Option<Parent>| state.run(parent?.run).info();
@@ -90,7 +88,7 @@ pub fn launch(
     info.claims.clone_from(&plan.claims);
     let run = admit(state, &info, &plan.requires).map_err(Failure::setup)?;
     match furnish(&run, &plan, log_dir.as_deref()) {
-        Ok(services) => Ok(Admitted { plan, run, info, services, host, warnings }),
+        Ok(services) => Ok(Admitted { plan, run, info, services, host }),
         Err(cause) => {
             run.dir.retire(Keep::Nothing);
             Err(Failure::setup(cause))

@@ -99,7 +99,7 @@ impl Driver {
     }
 
     fn assemble(admitted: Admitted, surroundings: Surroundings) -> io::Result<Self> {
-        let Admitted { plan, run, info, services, host, warnings } = admitted;
+        let Admitted { plan, run, info, services, host } = admitted;
         let Surroundings { mut triggers, adoption, tokens, follow_output } = surroundings;
         let poll = Poll::new()?;
         make_room_for(poll.registry());
@@ -119,7 +119,7 @@ impl Driver {
             inputs: signalled.into_iter().chain([Input::Tick]).collect(),
             remarks: [Event::RunStarted]
                 .into_iter()
-                .chain(warnings.into_iter().map(Event::Warning))
+                .chain(plan.notes.iter().cloned().map(Event::Warning))
                 .collect(),
             polled: Events::with_capacity(256),
             vacant: VecDeque::new(),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use neo_harness_runstate::internal::{LONGEST_WAIT, RunInfo};
 use neo_harness_runstate::{Random, StateDir, TokenSource};
 
+use super::warnings::warn;
 use super::{Error, Service, Stack};
 use crate::config::{Checkout, Loaded, Lookup};
 use crate::driver::{Driver, OpeningSweep, Placement, Surroundings, Triggers, launch};
@@ -107,10 +108,11 @@ impl Builder {
             tokens: self.tokens,
             follow_output: false,
         };
-        Driver::new(
-            launch(&request, &state, info, self.placement, OpeningSweep::run)?,
-            surroundings,
-        )
+        let sweep = |sweep: OpeningSweep| {
+            sweep.run()?.iter().for_each(|warning| warn(warning));
+            Ok(())
+        };
+        Driver::new(launch(&request, &state, info, self.placement, sweep)?, surroundings)
     }
 }
 

@@ -3,6 +3,7 @@
 mod builder;
 mod service;
 mod stack;
+mod warnings;
 
 pub use builder::Builder;
 pub use service::Service;

@@ -8,6 +8,7 @@ use std::{fmt, io};
 use neo_harness_runstate::internal::ServiceView;
 
 use super::Builder;
+use super::warnings::relay_warning;
 use crate::driver::Driver;
 use crate::output::{Follower, plain};
 use crate::report::Report;
@@ -57,8 +58,8 @@ impl Stack {
     }
 
     pub(super) fn start(mut driver: Driver) -> Result<Self, Error> {
-        if !driver.run_until_holding(&mut |_, _| ()) {
-            driver.finish(&mut |_, _| ());
+        if !driver.run_until_holding(&mut relay_warning) {
+            driver.finish(&mut relay_warning);
             return Err(Error::new(&driver.summary.explanations()));
         }
         Ok(Self {
@@ -115,7 +116,7 @@ impl Stack {
             return None;
         }
         driver.release(std::thread::panicking());
-        driver.finish(&mut |_, _| ());
+        driver.finish(&mut relay_warning);
         Some(Report::of(&driver.summary))
     }
 }
