@@ -168,7 +168,7 @@ impl Trial<'_> {
                 Mode::Nested => false,
                 Mode::Library => parent.is_some(),
                 Mode::Foreground | Mode::Detached => parent.is_some_and(|parent| {
-                    *parent == sys::INIT || self.harm.killed.contains(parent)
+                    *parent == sys::INIT || self.harm.killed.contains_key(parent)
                 }),
             }
     }

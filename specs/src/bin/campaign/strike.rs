@@ -8,7 +8,9 @@ use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use rand::prelude::*;
 
+use crate::actor::Shape;
 use crate::census::{self, Process, Role, Tag};
+use crate::journal::Event;
 use crate::plan::{Fault, Moment, Phase, Sequel, Strike, Sweep, Target, VICTIM};
 use crate::stage::TICK;
 use crate::tracer::{self, Caught, Count, Trap};
@@ -41,7 +43,8 @@ pub struct Harm {
     pub launcher_lost: bool,
     /// Every launcher and anchor was killed.
     pub all_lost: bool,
-    pub killed: BTreeSet<Pid>,
+    /// Each killed process, with its parent at the time.
+    pub killed: BTreeMap<Pid, Pid>,
     /// Each killed anchor, with its parent at the time.
     pub lost_anchors: BTreeMap<Pid, Pid>,
     /// It was left stopped.
@@ -169,8 +172,23 @@ impl Trial<'_> {
             }
             _ => {}
         }
-        self.harm.killed.insert(process.pid);
+        self.harm.killed.insert(process.pid, process.parent);
         self.stage.send(process.pid, Signal::SIGKILL);
+    }
+
+    /// A launcher's child can become an anchor between the look at it and the kill. Its program knows.
+    pub fn recognize_killed_anchors(&mut self) {
+        for note in &self.stage.journal.notes {
+            if let Event::Born { anchor, .. } = note.event
+                && note.part.run == VICTIM
+                && note.part.shape != Shape::Guest
+                && let anchor = Pid::from_raw(anchor)
+                && let Some(&parent) = self.harm.killed.get(&anchor)
+            {
+                self.harm.lost_anchors.entry(anchor).or_insert(parent);
+                self.runs[VICTIM].records_in_doubt = true;
+            }
+        }
     }
 
     fn kill_all(&mut self) -> Result<()> {

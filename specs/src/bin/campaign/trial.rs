@@ -209,6 +209,7 @@ impl<'a> Trial<'a> {
     /// Waits up to `limit` for news, and passes each new note to its run.
     pub fn observe(&mut self, limit: Duration) -> Result<()> {
         self.stage.pump(limit)?;
+        self.recognize_killed_anchors();
         for &note in &self.stage.journal.notes[self.notes_heard..] {
             self.runs[note.part.run].hear(note)?;
         }
