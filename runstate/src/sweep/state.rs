@@ -13,7 +13,6 @@ use crate::store::{
     Keep, RunDir, StateDir, StateError, UNNAMED_PREFIX, lock_within, open_own_file, read_own_file,
     remove_tree,
 };
-use crate::sys::for_each_in_parallel;
 use crate::tree::{Ladder, SURVIVAL, prove_all};
 
 const FOREIGN_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -39,7 +38,7 @@ impl Sweep {
 }
 
 fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, SweepError> {
-    let mut files = Vec::new();
+    let mut cases = Vec::new();
     let mut abandoned = Vec::new();
     for run in state.runs()? {
         let is_live = run.is_live();
@@ -50,15 +49,11 @@ fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, SweepError> {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
             other => other.map_err(StateError::at(run.path()))?,
         };
-        files.extend(paths.into_iter().map(|path| (run.id(), path, is_live, None)));
+        cases.extend(paths.iter().filter_map(|path| read(options, run.id(), path, is_live)));
         if !is_live {
             abandoned.push(run);
         }
     }
-    for_each_in_parallel(&mut files, |(run, path, is_live, case)| {
-        *case = read(options, *run, path, *is_live)
-    });
-    let mut cases: Vec<Case> = files.into_iter().filter_map(|(.., case)| case).collect();
     judge(options, &mut cases, false);
     // What is still open was in another sweeper's hands. Its caller may need the ports, so wait.
     for case in &cases {
@@ -124,16 +119,16 @@ fn judge(options: &Sweep, cases: &mut [Case], ignore_locks: bool) {
     if open.is_empty() {
         return;
     }
-    for_each_in_parallel(&mut open, |(record, case)| {
-        case.notes = RunDir::read_notes(&case.path, record)
-    });
+    for (record, case) in &mut open {
+        case.notes = RunDir::read_notes(&case.path, record);
+    }
     let noted = open.iter().map(|(record, case)| (&**record, Some(&case.notes)));
     let proofs = prove_all(&noted.collect::<Vec<_>>());
     let around_us: HashSet<RunId> = (open.iter().zip(&proofs))
         .filter(|(_, proof)| matches!(proof, Err(Refusal::Live)))
         .map(|((_, case), _)| case.run)
         .collect();
-    let (mut ladders, mut stopping, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut ladders, mut stopping) = (Vec::new(), Vec::new());
     for ((record, case), proof) in open.drain(..).zip(proofs) {
         let proof = if around_us.contains(&case.run) { Err(Refusal::Live) } else { proof };
         let may_be_running = matches!(proof, Ok(_) | Err(Refusal::Mismatch { .. }));
@@ -158,16 +153,13 @@ fn judge(options: &Sweep, cases: &mut [Case], ignore_locks: bool) {
             }
             Err(refusal) => {
                 case.finding.refuse(refusal);
-                refused.push((record, case));
+                if matches!(case.finding.verdict, Verdict::Dead | Verdict::Mismatch) {
+                    case.look_for_missed_stop_command(&record);
+                }
+                case.close(options);
             }
         }
     }
-    for_each_in_parallel(&mut refused, |(record, case)| {
-        if matches!(case.finding.verdict, Verdict::Dead | Verdict::Mismatch) {
-            case.look_for_missed_stop_command(record);
-        }
-        case.close(options);
-    });
     for ((record, case), outcome) in stopping.into_iter().zip(Ladder::run_all(ladders)) {
         case.finding.forced = RunDir::read_note(&case.path).is_some_and(|note| note.forced);
         case.finding.record_stop(&outcome);

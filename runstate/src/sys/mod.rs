@@ -5,7 +5,6 @@
 compile_error!("neo-harness needs Linux 5.3 or later");
 
 mod child;
-mod cores;
 mod credentials;
 mod descriptors;
 mod host;
@@ -18,7 +17,6 @@ mod survey;
 mod worktree;
 
 pub use child::{Child, Grouping, IgnoredSignals, SignalSetup, SpawnError, SpawnSpec, SpawnStep};
-pub use cores::for_each_in_parallel;
 pub use credentials::{Credentials, as_user_of};
 pub use descriptors::{
     expect_descriptors, make_room_for, readable_among, readable_among_or_room_in,

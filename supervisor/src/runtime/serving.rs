@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use mio::Waker;
 use neo_harness_runstate::internal::model::{ServiceState, ServiceView, SpawnId};
-use neo_harness_runstate::internal::sys::for_each_in_parallel;
 
 use super::children::Children;
 use super::inbox::Inbox;
 use super::probe_commands::ProbeCommands;
 use crate::model::{Event, Failure};
 use crate::probe::{LiveCheck, ProbeEvent, shared_ports};
+use crate::sys::for_each_in_parallel;
 
 pub struct ServingCheck {
     /// Each with its service's index.

@@ -3,6 +3,7 @@
 
 mod accounts;
 mod connections;
+mod cores;
 mod files;
 mod interfaces;
 mod listeners;
@@ -19,6 +20,7 @@ mod user_files;
 
 pub use accounts::{Accounts, is_mapped};
 pub use connections::{is_accepted, tcp_connections, unix_sockets};
+pub use cores::for_each_in_parallel;
 pub use files::{
     TerminalModes, discard_start, grow_pipe, make_room_in_pipe, open_output_pipe,
     open_output_terminal, peek_pipe, register, release_standard_streams, watch_removals,

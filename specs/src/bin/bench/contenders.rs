@@ -18,8 +18,6 @@ const AWAIT_PORTS_PLAINLY: &str =
 pub enum Contender {
     Floor,
     Harness,
-    /// Another build of the product.
-    Baseline,
     Bash,
     TunedBash,
     Honcho,
@@ -36,7 +34,6 @@ impl Contender {
         match self {
             Self::Floor => "floor",
             Self::Harness => "neo-harness",
-            Self::Baseline => "neo-harness, baseline",
             Self::Bash => "bash with trap",
             Self::TunedBash => "bash with trap, tuned",
             Self::Honcho => "honcho",
@@ -56,11 +53,6 @@ impl Contender {
         let mut command;
         match self {
             Self::Harness => return lab.run(&lab.servers(count), lab::TRUE),
-            Self::Baseline => {
-                let ours = Self::Harness.job(lab, count)?;
-                command = lab.command(lab.baseline());
-                command.args(ours.get_args());
-            }
             Self::Floor => {
                 command = lab.command(lab.programs.join("floor"));
                 command.arg(&server).args(&ports);

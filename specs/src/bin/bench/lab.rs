@@ -26,12 +26,7 @@ pub struct Lab {
 }
 
 impl Lab {
-    pub fn new(
-        harness: &Path,
-        baseline: Option<&Path>,
-        programs: PathBuf,
-        peers: PathBuf,
-    ) -> Result<Self> {
+    pub fn new(harness: &Path, programs: PathBuf, peers: PathBuf) -> Result<Self> {
         // The usual soft limit, whatever the caller's is.
         let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, 1024, hard)?;
@@ -44,9 +39,6 @@ impl Lab {
             fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))
         };
         copy(harness, lab.binary())?;
-        if let Some(baseline) = baseline {
-            copy(baseline, lab.baseline())?;
-        }
         Ok(lab)
     }
 
@@ -56,11 +48,6 @@ impl Lab {
 
     pub fn binary(&self) -> PathBuf {
         self.path("bin/neo-harness")
-    }
-
-    /// The build to compare with. It exists only if one was named.
-    pub fn baseline(&self) -> PathBuf {
-        self.path("baseline")
     }
 
     pub fn server(&self) -> PathBuf {

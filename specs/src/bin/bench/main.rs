@@ -16,7 +16,7 @@ mod samples;
 mod startup;
 mod targets;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
@@ -54,8 +54,7 @@ fn main() -> Result<()> {
     let mut path = || args.next().map(PathBuf::from).context("run this through scripts/bench");
     let (harness, programs, peers) = (path()?, path()?, path()?);
     let sections = choose(&args.collect::<Vec<_>>())?;
-    let baseline = std::env::var_os("NEO_HARNESS_BASELINE").filter(|path| !path.is_empty());
-    let lab = Lab::new(&harness, baseline.as_ref().map(Path::new), programs, peers)?;
+    let lab = Lab::new(&harness, programs, peers)?;
 
     println!("{}\n", lab::describe_machine()?);
     let mut rows = Vec::new();

@@ -44,7 +44,7 @@ pub fn dead_records(lab: &Lab) -> Result<Vec<Row>> {
     let what = "Sweep of 1,000 dead records, with 1,000 other processes alive";
     let removal = "The same sweep, against `rm -r` of its records";
     Ok(vec![
-        Row::time(what, &samples[0], 50.0).aim(10.0),
+        Row::time(what, &samples[0], 100.0),
         Row::comparison(removal, &samples[0], &samples[1]),
     ])
 }

@@ -30,13 +30,11 @@ pub fn beside_peers(lab: &Lab) -> Result<Vec<Row>> {
 }
 
 fn compare(lab: &Lab, peers: &[Contender]) -> Result<Vec<Row>> {
-    let mut at_hand = Contender::AT_HAND.to_vec();
-    at_hand.extend(lab.baseline().exists().then_some(Contender::Baseline));
-    let contenders = [&at_hand, peers].concat();
+    let contenders = [&Contender::AT_HAND, peers].concat();
     let mut rows = Vec::new();
     let mut panels = Vec::new();
     for (count, rounds, limit) in SIZES {
-        let mut rounds = vec![rounds; at_hand.len()];
+        let mut rounds = vec![rounds; Contender::AT_HAND.len()];
         if count <= MOST_SERVICES_FOR_PEERS {
             rounds.resize(contenders.len(), PEER_ROUNDS);
         }
@@ -47,10 +45,6 @@ fn compare(lab: &Lab, peers: &[Contender]) -> Result<Vec<Row>> {
         rows.push(
             Row::ratio(&format!("{title}, against the floor"), harness, floor, limit).aim(1.5),
         );
-        if let Some(index) = at_hand.iter().position(|&other| other == Contender::Baseline) {
-            let what = format!("{title}, against the baseline");
-            rows.push(Row::ratio(&what, harness, &samples[index], 1.0));
-        }
         if count == 20 {
             rows.push(Row::ratio(&format!("{title}, against bash"), harness, bash, 1.0));
             rows.push(
