@@ -2,7 +2,7 @@ import { createRequire } from "node:module";
 
 // scripts/setup installs ESLint under target/, so that the checkout needs no package.json.
 const require = createRequire(new URL("target/tools/node/", import.meta.url));
-const typescript = ["packaging/npm/**/*.{ts,mts,cts}"];
+const typescript = ["clients/node/**/*.{ts,mts,cts}"];
 const browser = ["supervisor/**/*.js", "examples/playwright/page.js"];
 
 export default [

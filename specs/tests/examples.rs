@@ -207,7 +207,7 @@ const AWAIT_LAUNCHER: &str = "while pgrep -x neo-harness >/dev/null; do sleep 0.
 
 /// Shell text for pytest with the plugin, which an installed wheel would register.
 fn pytest() -> String {
-    let package = repository().join("packaging/python");
+    let package = repository().join("clients/python");
     format!("PYTHONPATH='{}' pytest -p neo_harness.pytest_plugin", package.display())
 }
 
