@@ -3,15 +3,17 @@
 use clap::{CommandFactory, Parser};
 
 use super::args::{Cli, Command, Hooks};
-use super::output::{CommandResult, obey_force_color, report_error};
+use super::output::{CommandResult, obey_force_color, print_lines, report_error};
+use super::request::{StopArgs, request, signal};
 use super::usage::explain_usage;
 use super::workspace::Workspace;
 use super::{
-    brief, check, client, completions, down, env, exec, hooks, init, logs, man, pause, restart,
-    resume, run, schema, set_task, signal, start, status, stop, sweep, test, up, whoami,
+    brief, check, client, describe, down, env, exec, hooks, logs, run, set_task, status, sweep,
+    test, up, whoami,
 };
 use crate::config::{Checkout, Lookup};
-use crate::{anchor, relay};
+use crate::model::{Action, Intervention};
+use crate::{anchor, init, relay};
 
 /// Runs the command line, and exits.
 pub fn main() -> ! {
@@ -39,12 +41,18 @@ fn dispatch(Cli { command, state_dir }: Cli) -> CommandResult {
         Command::Exec(args) => exec::exec(*args, state_dir),
         Command::Sweep(args) => sweep::sweep(&args, state_dir),
         Command::Down(args) => down::down(&here()?, &args),
-        Command::Start(args) => start::start(&here()?, args),
-        Command::Stop(args) => stop::stop(&here()?, args),
-        Command::Restart(args) => restart::restart(&here()?, args),
-        Command::Pause(args) => pause::pause(&here()?, args),
-        Command::Resume(args) => resume::resume(&here()?, args),
-        Command::Signal(args) => signal::signal(&here()?, args),
+        Command::Start(target) => request(&here()?, Action::Start, target),
+        Command::Stop(StopArgs { kill, target }) => {
+            request(&here()?, Action::Stop { kill }, target)
+        }
+        Command::Restart(StopArgs { kill, target }) => {
+            request(&here()?, Action::Restart { kill }, target)
+        }
+        Command::Pause(target) => request(&here()?, Action::Intervene(Intervention::Pause), target),
+        Command::Resume(target) => {
+            request(&here()?, Action::Intervene(Intervention::Resume), target)
+        }
+        Command::Signal(args) => signal(&here()?, args),
         Command::Env(args) => env::env(&here()?, &args),
         Command::Logs(args) => logs::logs(&here()?, &args),
         Command::Whoami(args) => whoami::whoami(&here()?, &args),
@@ -56,9 +64,9 @@ fn dispatch(Cli { command, state_dir }: Cli) -> CommandResult {
         Command::Hooks(Hooks::Install { .. }) => {
             hooks::install(&Checkout::find(Lookup::Nearest)?.root)
         }
-        Command::Init => init::init(),
-        Command::Schema => schema::schema(),
-        Command::Completions { shell } => completions::completions(shell, Cli::command()),
-        Command::Man { dir } => man::man(&dir, Cli::command()),
+        Command::Init => print_lines(&init::write_config()?),
+        Command::Schema => describe::schema(),
+        Command::Completions { shell } => describe::completions(shell, Cli::command()),
+        Command::Man { dir } => describe::man(&dir, Cli::command()),
     }
 }

@@ -12,11 +12,9 @@ use super::log_source::LogSource;
 use super::output::{CommandResult, complain, print_bytes, print_json, warn};
 use super::workspace::{WhichRun, Workspace, journal_meant};
 use crate::config::values;
-use crate::control::{LineSearch, NoLine, taken_by_library};
-use crate::model::{
-    Failure, Follower, HARNESS_FAILED, Kind, Line, MergedLogs, TIMED_OUT, TimedLog,
-    is_github_actions, plain,
-};
+use crate::control::taken_by_library;
+use crate::logs::{Follower, Line, LineSearch, MergedLogs, NoLine, TimedLog};
+use crate::model::{Failure, HARNESS_FAILED, Kind, TIMED_OUT, is_github_actions, plain};
 use crate::report::{ErrorReport, Verdict};
 
 /// How often `--follow` looks for more.

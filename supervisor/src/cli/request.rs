@@ -1,16 +1,18 @@
-//! What the commands that control services share.
+//! `start`, `stop`, `restart`, `pause`, `resume` and `signal`.
 
 use std::collections::BTreeMap;
 
 use clap::Args;
+use nix::sys::signal::Signal;
 use serde::Serialize;
 
 use super::env::{env_here, is_out_of_reach};
 use super::output::{CommandResult, print_json};
 use super::service_address::ServiceAddress;
 use super::workspace::{WhichRun, Workspace, run_meant};
+use crate::config::values;
 use crate::control;
-use crate::model::{Action, HARNESS_FAILED, Request};
+use crate::model::{Action, HARNESS_FAILED, Intervention, Request};
 use crate::report::{ErrorReport, Terminal, Verbosity, Verdict, explain_problem};
 
 #[derive(Debug, Args)]
@@ -32,6 +34,20 @@ pub struct StopArgs {
     pub kill: bool,
     #[command(flatten)]
     pub target: WhichServices,
+}
+
+#[derive(Debug, Args)]
+pub struct SignalArgs {
+    /// The service, by name
+    service: String,
+    /// Such as SIGHUP, hup or 1
+    #[arg(value_parser = values::signal)]
+    signal: Signal,
+    /// Print how it went as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    which: WhichRun,
 }
 
 #[derive(Serialize)]
@@ -66,4 +82,12 @@ pub fn request(
         print_json(&Done { verdict, services: services.unwrap_or_default() })?;
     }
     Ok(if answer.problems.is_empty() { 0 } else { HARNESS_FAILED })
+}
+
+pub fn signal(
+    here: &Workspace,
+    SignalArgs { service, signal, json, which }: SignalArgs,
+) -> CommandResult {
+    let target = WhichServices { services: vec![service], json, which };
+    request(here, Action::Intervene(Intervention::Signal(signal)), target)
 }

@@ -3,12 +3,10 @@
 mod client;
 #[cfg(any(test, fuzzing))]
 mod invariants;
-mod line_search;
 mod protocol;
 mod server;
 
 pub use client::{ask, taken_by_library};
 #[cfg(fuzzing)]
 pub use invariants::check_control_protocol;
-pub use line_search::{LineSearch, NoLine};
 pub use server::Server;

@@ -9,7 +9,7 @@ use super::error::Error;
 use super::stack::Stack;
 use super::supervisor::Supervisor;
 use crate::config::values;
-use crate::control::LineSearch;
+use crate::logs::LineSearch;
 use crate::model::{Action, Answer, Intervention, Request};
 use crate::report::explain_problem;
 

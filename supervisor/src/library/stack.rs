@@ -8,7 +8,7 @@ use neo_harness_runstate::internal::model::ServiceView;
 
 use super::error::Error;
 use super::supervisor::Supervisor;
-use crate::model::Follower;
+use crate::logs::Follower;
 use crate::report::Report;
 use crate::runtime::Runtime;
 

@@ -5,11 +5,9 @@ mod exit;
 mod failure;
 mod job;
 mod listening;
-mod log;
 mod occupant;
 mod request;
 mod text;
-mod timed_log;
 mod wait;
 mod warning;
 
@@ -21,13 +19,11 @@ pub use failure::{
 };
 pub use job::{Capture, Exec, Groups, Job, LinePattern, RUNNER_TRACKING_ID, StopMode};
 pub use listening::{Holder, Place};
-pub use log::{Follower, LogFile, log_length, shortened_log_line, tail};
 pub use occupant::{Occupant, Worktrees};
 pub use request::{Action, Answer, Intervention, LogPart, Problem, Request, RequestId};
 pub use text::{
     brief_duration, hide_passwords, is_github_actions, plain, shortened, shortened_lines,
     single_line,
 };
-pub use timed_log::{Line, MergedLogs, TimedLog};
 pub use wait::{Wait, listens_instead};
 pub use warning::{listing, stop_warnings};

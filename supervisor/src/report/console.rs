@@ -14,7 +14,8 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::model::{Follower, brief_duration, plain};
+use crate::logs::Follower;
+use crate::model::{brief_duration, plain};
 
 const REDRAW: Duration = Duration::from_millis(100);
 const MOST_LIVE_LINES: usize = 12;

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use super::errors::{ErrorList, Row, search};
-use crate::model::{Failure, LogFile, LogPart, Problem};
+use crate::logs::LogFile;
+use crate::logs::errors::{ErrorList, Row, search};
+use crate::model::{Failure, LogPart, Problem};
 
 pub const TAIL_LINES: usize = 10;
 /// What a service printed as it was stopped seldom explains anything.

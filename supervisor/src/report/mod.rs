@@ -2,7 +2,6 @@
 
 mod console;
 mod document;
-pub mod errors;
 mod events;
 mod excerpt;
 mod files;

@@ -8,7 +8,8 @@ use neo_harness_runstate::internal::store::RunView;
 use serde::{Deserialize, Serialize};
 
 use super::excerpt::{TAIL_LINES, explain_problem};
-use crate::model::{Failure, Kind, LogFile, LogPart, Problem, plain};
+use crate::logs::LogFile;
+use crate::model::{Failure, Kind, LogPart, Problem, plain};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Verdict {

@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use neo_harness_runstate::internal::store::LOG_LIMIT;
 
 use super::excerpt::{Excerpt, Room, STOP_LINES, TAIL_LINES};
-use crate::model::{LogFile, LogPart, log_length};
+use crate::logs::{LogFile, log_length};
+use crate::model::LogPart;
 
 /// All services together get about two screens.
 const ROWS: usize = 80;

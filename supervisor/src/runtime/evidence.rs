@@ -5,7 +5,8 @@ use std::io::Read;
 use neo_harness_runstate::internal::model::{Role, ServiceView};
 use neo_harness_runstate::internal::store::{JournalEntry, RunDir, RunView};
 
-use crate::model::{Ending, Event, LogPart, Outcome, log_length};
+use crate::logs::log_length;
+use crate::model::{Ending, Event, LogPart, Outcome};
 
 /// It comes before the spawn, so an anchor that is behind adds lines and never loses one.
 pub(super) fn test_prepared<'a>(services: impl Iterator<Item = &'a ServiceView>) -> Event {

@@ -9,7 +9,8 @@ use super::anchors::{AnchorChange, Anchors, Task};
 use super::children::Children;
 use crate::anchor::{Message, Order};
 use crate::config::ConfigError;
-use crate::model::{Exit, Failure, StopMode, tail};
+use crate::logs::tail;
+use crate::model::{Exit, Failure, StopMode};
 use crate::plan::{Plan, PreparedChild};
 use crate::probe::{ProbeResult, Reply};
 

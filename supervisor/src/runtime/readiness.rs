@@ -12,8 +12,9 @@ use super::children::Children;
 use super::inbox::Inbox;
 use super::occupants::{find_occupants, identify};
 use super::probe_commands::ProbeCommands;
+use crate::logs::log_length;
 use crate::machine::{Input, Machine, Probing, Progress, ServiceInput};
-use crate::model::{Failure, Groups, Holder, Place, StartId, Who, log_length};
+use crate::model::{Failure, Groups, Holder, Place, StartId, Who};
 use crate::plan::{Checks, PreparedChild};
 use crate::probe::{
     Listeners, LivePlan, Probe, ProbeEvent, Round, bound_port, first_taken, listening_addresses,

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::markup::{counted, escape};
 use super::selection::{Content, Selection};
 use super::timeline::Milestone;
-use crate::model::{TimedLog, log_length};
+use crate::logs::{TimedLog, log_length};
 
 /// For all logs together. A phone still filters this much at once.
 const ROOM: usize = 3 << 20;

@@ -9,9 +9,9 @@ use super::chart;
 use super::log_view::LogView;
 use super::markup::{counted, escape};
 use super::timeline::Timeline;
+use crate::logs::errors::is_error_line;
 use crate::model::{Event, Outcome, Who, brief_duration, listing, shortened, stop_warnings};
 use crate::plan::Plan;
-use crate::report::errors::is_error_line;
 use crate::report::summary::Summary;
 
 /// Nothing can be fetched, whatever a service has printed.

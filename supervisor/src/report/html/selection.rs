@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::time::SystemTime;
 
 use super::markup::escape;
-use crate::model::{Line, TimedLog, shortened};
-use crate::report::errors::is_error_line;
+use crate::logs::errors::is_error_line;
+use crate::logs::{Line, TimedLog};
+use crate::model::shortened;
 
 /// The markup around a line's text, apart from its service's name.
 const OVERHEAD: usize = 80;

@@ -12,7 +12,8 @@ use neo_harness_runstate::internal::model::{Parent, Role, RunId, RunInfo, SpawnI
 
 use super::excerpt::{Explanation, TAIL_LINES};
 use super::window::LogWindow;
-use crate::model::{Ending, Event, Exit, Failure, Outcome, Wait, Who, tail, test_title};
+use crate::logs::tail;
+use crate::model::{Ending, Event, Exit, Failure, Outcome, Wait, Who, test_title};
 use crate::plan::{Plan, ServicePlan};
 
 #[derive(Debug)]

@@ -1,0 +1,15 @@
+//! What users write: smoke.toml, env files and flags.
+
+mod config_file;
+mod durations;
+mod env_files;
+mod extends;
+mod fifos;
+mod guidance;
+mod init;
+mod limits;
+mod path;
+mod schema;
+mod silent_loss;
+mod usage;
+mod variables;

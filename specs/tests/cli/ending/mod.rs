@@ -1,0 +1,8 @@
+//! No leak: every way in which a run ends.
+
+mod cancellation;
+mod deadline;
+mod github_runner;
+mod stalled_exec;
+mod teardown;
+mod unblocked_ladder;

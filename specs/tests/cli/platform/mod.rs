@@ -1,0 +1,7 @@
+//! Terminals, users, debuggers and containers around a run.
+
+mod containers;
+mod other_users;
+mod service_user;
+mod terminal;
+mod traced;

@@ -1,0 +1,8 @@
+//! No false pass: what a run must show before it exits 0.
+
+mod exit_status;
+mod fail_on;
+mod false_pass;
+mod shared_ports;
+mod still_serving;
+mod stop_status;

@@ -1,0 +1,60 @@
+//! `init`: a first smoke.toml, from what the project already uses.
+//!
+//! `project` reads the files with the help of `text`, and one of `sources` fills a `Draft`. The
+//! other modules complete it. Nothing of the project's is executed.
+
+mod builds;
+mod draft;
+mod ports;
+mod project;
+mod render;
+mod servers;
+mod sources;
+mod test_choice;
+mod test_setup;
+mod text;
+mod user_steps;
+
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::config::FILE_NAME;
+use draft::Draft;
+use project::Project;
+
+/// Writes the file in the working directory, and returns what to tell the user.
+pub fn write_config() -> Result<Vec<String>, Box<dyn Error>> {
+    let exists = || format!("{FILE_NAME} exists already, and was left untouched");
+    if Path::new(FILE_NAME).symlink_metadata().is_ok() {
+        return Err(exists().into());
+    }
+    let project = Project::read()?;
+    let mut draft = sources::draft(&project)?;
+    ports::settle(&project, &mut draft);
+    builds::add(&project, &mut draft);
+    test_setup::complete(&project, &mut draft);
+    user_steps::add(&project, &mut draft);
+    File::create_new(FILE_NAME)
+        .and_then(|mut file| file.write_all(render::toml(&draft).as_bytes()))
+        .map_err(|cause| match cause.kind() {
+            io::ErrorKind::AlreadyExists => exists(),
+            _ => format!("cannot write {FILE_NAME}: {cause}"),
+        })?;
+    Ok(summary(&draft))
+}
+
+fn summary(draft: &Draft) -> Vec<String> {
+    let from = match draft.sources.as_slice() {
+        [] => "as a template".to_owned(),
+        sources => format!("from {}", sources.join(" and ")),
+    };
+    let mut lines =
+        vec![format!("wrote {FILE_NAME} {from}; look it over, then try `neo-harness run`")];
+    if !draft.user_steps.is_empty() {
+        lines.push("before that:".to_owned());
+        lines.extend(draft.user_steps.iter().map(|step| format!("  - {step}")));
+    }
+    lines
+}
