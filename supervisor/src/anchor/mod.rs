@@ -13,6 +13,8 @@ mod log;
 mod matcher;
 mod notes;
 mod protocol;
+mod state;
+mod stop;
 mod streams;
 mod supervise;
 mod times;
