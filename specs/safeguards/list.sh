@@ -59,12 +59,12 @@ safeguard listener-check \
 
 safeguard acceptance-check \
   verdict::still_serving::listener_that_accepts_nothing_is_no_pass 'false pass' \
-  supervisor/src/probe/acceptance.rs \
+  supervisor/src/probe/final_check/acceptance.rs \
   'sys::is_accepted(stream)' 'sys::is_accepted(stream).map(|_| true)'
 
 safeguard suspended-check \
   verdict::still_serving::suspended_program_or_daemon_without_a_port_is_no_pass 'false pass' \
-  supervisor/src/probe/live.rs \
+  supervisor/src/probe/final_check/service.rs \
   '.any(|status| status.is_suspended())' '.any(|_| false)'
 
 safeguard mark-entry \

@@ -43,6 +43,7 @@ mod probe;
 mod relay;
 mod report;
 mod runtime;
+mod session;
 mod sys;
 
 #[doc(hidden)]

@@ -27,7 +27,7 @@ pub(crate) use record::RawRecord;
 pub use record::{FORMAT_VERSION, Record, RecordDetails};
 pub use refusal::Refusal;
 pub use run::{
-    ConfigFile, Controller, Endpoint, Parent, Role, RunInfo, ServiceState, ServiceView,
-    TestSettings,
+    ConfigFile, Controller, Endpoint, Parent, Role, RunInfo, ServiceKind, ServiceState,
+    ServiceView, TestSettings,
 };
 pub use stop::{DEFAULT_GRACE, LONGEST_WAIT, Process, StopOutcome, StopPolicy, signal_number};

@@ -28,12 +28,10 @@ pub struct Parent {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Controller {
-    /// Nobody: its launcher is of the first release.
-    #[default]
-    Nobody,
     /// The process that started it, through the library.
     Host,
     /// Any command, through the run's control socket.
+    #[default]
     Commands,
 }
 
@@ -71,6 +69,9 @@ pub struct RunInfo {
     /// Who can control its services.
     #[serde(default)]
     pub controller: Controller,
+    /// The version of what its launcher says to other commands.
+    #[serde(default)]
+    pub protocol: u32,
     /// The config file that it was started from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<ConfigFile>,
@@ -104,6 +105,7 @@ impl RunInfo {
             attached_to: None,
             detached: false,
             controller: Controller::Host,
+            protocol: 0,
             config: None,
             is_shared: false,
             network: network_namespace(),
@@ -150,6 +152,19 @@ pub enum Role {
     Daemon,
     /// Its program does a job and exits 0.
     Oneshot,
+}
+
+/// What a service is, which decides how it can be checked and controlled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ServiceKind {
+    /// A tree of the run's processes, which holds its own listeners.
+    #[default]
+    Tree,
+    /// Such a tree, whose listeners someone else holds by design.
+    External,
+    /// Someone else's server, which was there already.
+    Reused,
 }
 
 /// How far a service has come.
@@ -207,8 +222,9 @@ pub struct ServiceView {
     /// Its other ports, by label.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ports: BTreeMap<String, Port>,
-    /// Whether its listeners are someone else's by design.
-    pub external: bool,
+    /// What it is.
+    #[serde(default)]
+    pub kind: ServiceKind,
     /// Where it listened when it became ready, and so must go on listening.
     pub serves: Vec<Endpoint>,
     /// The same for Unix sockets.
@@ -230,16 +246,16 @@ pub struct ServiceView {
     /// Whether it may exit 0 by itself.
     #[serde(default)]
     pub may_exit: bool,
+    /// Whether its latest start has done so.
+    #[serde(default)]
+    pub has_exited: bool,
     /// Why it is not running, although that was asked.
     #[serde(default)]
     pub start_error: Option<String>,
     /// How long it may take to serve again.
     #[serde(default)]
     pub live_timeout: Option<Duration>,
-    /// What its latest death was, for people.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_death: Option<String>,
-    /// The same as the supervisor's structured failure.
+    /// Its latest death, as the supervisor tells it.
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     pub last_failure: serde_json::Value,
     /// How the supervisor checks that it still serves, once it is ready.
@@ -295,8 +311,8 @@ pub struct TestSettings {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Duration>,
     /// The harness's variables and the top-level `env`, which every suite starts from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shared_env: Option<BTreeMap<String, String>>,
+    #[serde(default)]
+    pub shared_env: BTreeMap<String, String>,
     /// The directories that come first on `PATH`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<String>,

@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Controller, FORMAT_VERSION, RunInfo, ServiceState, ServiceView, TestSettings};
+use crate::model::{FORMAT_VERSION, RunInfo, ServiceView, TestSettings};
 
 const LINE_LIMIT: usize = 64 << 20;
 
@@ -34,17 +34,8 @@ pub enum JournalEntry {
     KeepLogs {},
     /// Its teardown has begun.
     Stopping {},
-    /// The run is over.
-    Ended {
-        /// What went wrong, as text for people.
-        failures: Vec<String>,
-        /// What was forced or left running, likewise.
-        #[serde(default)]
-        warnings: Vec<String>,
-        /// The failures again, as the supervisor gives them to programs.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        errors: Vec<serde_json::Value>,
-    },
+    /// The run is over, and this is how it went, in the supervisor's terms.
+    Ended(serde_json::Value),
 }
 
 /// A journal that is open for appending.
@@ -88,12 +79,8 @@ pub struct RunView {
     pub keeps_logs: bool,
     /// Whether its teardown has begun.
     pub is_stopping: bool,
-    /// What went wrong, once the run is over.
-    pub ended: Option<Vec<String>>,
-    /// What was forced or left running, once the run is over.
-    pub warnings: Vec<String>,
-    /// What went wrong, for programs. The first release noted none.
-    pub errors: Vec<serde_json::Value>,
+    /// How it went, once it is over.
+    pub ended: Option<serde_json::Value>,
 }
 
 impl RunView {
@@ -128,8 +115,6 @@ impl<R: Read> JournalReader<R> {
             keeps_logs: false,
             is_stopping: false,
             ended: None,
-            warnings: Vec::new(),
-            errors: Vec::new(),
         };
         let mut reader = Self { lines, places: HashMap::new(), view };
         reader.refresh();
@@ -160,25 +145,14 @@ impl<R: Read> JournalReader<R> {
                 }
                 Ok(JournalEntry::KeepLogs {}) => view.keeps_logs = true,
                 Ok(JournalEntry::Stopping {}) => view.is_stopping = true,
-                Ok(JournalEntry::Ended { failures, warnings, errors }) => {
-                    view.errors = errors;
-                    (view.is_stopping, view.ended, view.warnings) = (true, Some(failures), warnings)
-                }
+                Ok(JournalEntry::Ended(end)) => (view.is_stopping, view.ended) = (true, Some(end)),
                 Ok(JournalEntry::Run(_)) | Err(_) => {}
             }
         }
         &self.view
     }
 
-    fn replace(&mut self, mut service: ServiceView) {
-        // The first release counted nothing, and said `stopped` as it began to stop the run.
-        if self.view.info.controller == Controller::Nobody {
-            service.starts = service.spawn.is_some().into();
-            service.deaths = (service.state == ServiceState::Died).into();
-            if service.state == ServiceState::Stopped {
-                (service.state, self.view.is_stopping) = (ServiceState::Stopping, true);
-            }
-        }
+    fn replace(&mut self, service: ServiceView) {
         let services = &mut self.view.services;
         let place = *self.places.entry(service.name.clone()).or_insert(services.len());
         match services.get_mut(place) {

@@ -58,12 +58,7 @@ impl RunDir {
         self.state.child(LOGS_PREFIX, self.id)
     }
 
-    /// The FIFO on which the launcher is asked to end the run.
-    pub fn control_path(&self) -> PathBuf {
-        self.path.join("control")
-    }
-
-    /// The socket on which the launcher takes requests about single services.
+    /// The socket on which the launcher takes requests.
     pub fn control_socket_path(&self) -> PathBuf {
         self.path.join("control.sock")
     }

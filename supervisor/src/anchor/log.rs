@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use neo_harness_runstate::internal::store::{LOG_LIMIT, keep_newest};
@@ -46,7 +47,10 @@ impl Log {
                 if self.is_wanted {
                     sys::make_parent(&self.path)?;
                 }
-                let file = File::options().append(true).create(true).open(&self.path)?;
+                // A FIFO that has taken the log's place must not block the anchor.
+                let mut options = File::options();
+                options.append(true).create(true).custom_flags(libc::O_NONBLOCK);
+                let file = options.open(&self.path)?;
                 self.earlier = file.metadata()?.len();
                 self.file.insert(file)
             }

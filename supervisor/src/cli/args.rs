@@ -7,17 +7,14 @@ use clap::{Parser, Subcommand};
 use super::client::ClientArgs;
 use super::down::DownArgs;
 use super::env::EnvArgs;
-use super::exec::ExecArgs;
 use super::logs::LogsArgs;
 use super::options::Lane;
 use super::request::{SignalArgs, StopArgs, WhichServices};
-use super::run::RunArgs;
-use super::set_task::SetTaskArgs;
+use super::run::{ExecArgs, RunArgs, TestArgs};
 use super::status::StatusArgs;
 use super::sweep::SweepArgs;
-use super::test::TestArgs;
 use super::up::UpArgs;
-use super::whoami::WhoamiArgs;
+use super::which_run::{SetTaskArgs, WhoamiArgs};
 
 const RUN_NOTES: &str = "\
 Services come from --start and --entry, else from -c FILE, else from the nearest smoke.toml.

@@ -1,8 +1,7 @@
 //! `brief`: what is in flight, for a coding agent.
 
 use super::output::{CommandResult, print_lines};
-use super::snapshot::listed_runs;
-use super::workspace::Workspace;
+use crate::session::{Workspace, listed_runs};
 
 pub fn brief(here: &Workspace, lane: Option<&str>) -> CommandResult {
     let (live, abandoned): (Vec<_>, Vec<_>) =

@@ -9,11 +9,10 @@ use neo_harness_runstate::{Finding, Sweep, Verdict};
 use serde::Deserialize;
 
 use super::output::{CommandResult, print_lines};
-use super::snapshot::{Condition, RunSnapshot, survey};
-use super::workspace::{Workspace, open_state};
-use crate::config::Loaded;
+use crate::config::{Loaded, wait_for_ever};
 use crate::model::plain;
 use crate::plan::{Overrides, Plan, StackRequest, Variables};
+use crate::session::{RunSnapshot, Standing, Workspace, open_state, survey};
 
 /// Makes the agent go on, with our stderr as the reason.
 const BLOCK: i32 = 2;
@@ -69,17 +68,17 @@ fn invalid_config(Workspace { state, checkout }: &Workspace) -> Option<String> {
     let plan = |loaded| {
         let request =
             StackRequest { checkout: checkout.clone(), loaded, overrides: Overrides::default() };
-        Plan::new(&request, Variables::new(state, RunId::mint()))
+        Plan::new(&request, Variables::new(state, RunId::mint()), &mut wait_for_ever)
     };
     let path = checkout.config.as_ref()?.display();
-    let error = Loaded::of(checkout).and_then(plan).err()?;
+    let error = Loaded::of(checkout, &mut wait_for_ever).and_then(plan).err()?;
     Some(format!("{path} is invalid: {error}").replace('\n', "\n  "))
 }
 
 fn dead_services(run: &RunSnapshot) -> Vec<String> {
     let (id, title) = (run.view.info.id, run.view.info.title());
-    let describe = |condition: &Condition| {
-        let Condition::Dead(failure) = condition else { return None };
+    let describe = |standing: &Standing| {
+        let Standing::Dead(failure) = standing else { return None };
         let name = failure.service.as_deref().unwrap_or_default();
         Some(format!(
             "{title} has a dead service: {}\n  place  {}\n  fix    read `neo-harness logs {name} --run {id}`, \
@@ -88,7 +87,7 @@ fn dead_services(run: &RunSnapshot) -> Vec<String> {
             run.dir.path().display(),
         ))
     };
-    run.conditions.iter().filter_map(describe).collect()
+    run.standings.iter().filter_map(describe).collect()
 }
 
 fn abandoned(run: &RunSnapshot, findings: &[Finding]) -> Option<String> {

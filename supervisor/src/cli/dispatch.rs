@@ -6,13 +6,12 @@ use super::args::{Cli, Command, Hooks};
 use super::output::{CommandResult, obey_force_color, print_lines, report_error};
 use super::request::{StopArgs, request, signal};
 use super::usage::explain_usage;
-use super::workspace::Workspace;
 use super::{
-    brief, check, client, describe, down, env, exec, hooks, logs, run, set_task, status, sweep,
-    test, up, whoami,
+    brief, check, client, describe, down, env, hooks, logs, run, status, sweep, up, which_run,
 };
 use crate::config::{Checkout, Lookup};
 use crate::model::{Action, Intervention};
+use crate::session::Workspace;
 use crate::{anchor, init, relay};
 
 /// Runs the command line, and exits.
@@ -35,10 +34,10 @@ fn dispatch(Cli { command, state_dir }: Cli) -> CommandResult {
     let here = || Workspace::find(state_dir);
     match command {
         Command::Run(args) => run::run(*args, state_dir),
-        Command::Test(args) => test::test(&args, state_dir),
+        Command::Test(args) => run::test(*args, state_dir),
         Command::Up(args) => up::up(*args, state_dir),
-        Command::Client(args) => client::client(&args, state_dir),
-        Command::Exec(args) => exec::exec(*args, state_dir),
+        Command::Client(args) => client::client(*args, state_dir),
+        Command::Exec(args) => run::exec(*args, state_dir),
         Command::Sweep(args) => sweep::sweep(&args, state_dir),
         Command::Down(args) => down::down(&here()?, &args),
         Command::Start(target) => request(&here()?, Action::Start, target),
@@ -55,8 +54,8 @@ fn dispatch(Cli { command, state_dir }: Cli) -> CommandResult {
         Command::Signal(args) => signal(&here()?, args),
         Command::Env(args) => env::env(&here()?, &args),
         Command::Logs(args) => logs::logs(&here()?, &args),
-        Command::Whoami(args) => whoami::whoami(&here()?, &args),
-        Command::SetTask(args) => set_task::set_task(&here()?, args),
+        Command::Whoami(args) => which_run::whoami(&here()?, &args),
+        Command::SetTask(args) => which_run::set_task(&here()?, args),
         Command::Status(args) => status::status(&here()?, &args),
         Command::Brief(lane) => brief::brief(&here()?, lane.name().as_deref()),
         Command::Check { hook: false } => check::check(&here()?),

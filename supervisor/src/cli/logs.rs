@@ -8,14 +8,16 @@ use neo_harness_runstate::internal::model::{Controller, FORMAT_VERSION};
 use neo_harness_runstate::internal::store::RunView;
 use regex::bytes::Regex;
 
-use super::log_source::LogSource;
-use super::output::{CommandResult, complain, print_bytes, print_json, warn};
-use super::workspace::{WhichRun, Workspace, journal_meant};
+use super::options::WhichRun;
+use super::output::{CommandResult, complain, print_bytes, print_json};
 use crate::config::values;
 use crate::control::taken_by_library;
 use crate::logs::{Follower, Line, LineSearch, MergedLogs, NoLine, TimedLog};
-use crate::model::{Failure, HARNESS_FAILED, Kind, TIMED_OUT, is_github_actions, plain};
-use crate::report::{ErrorReport, Verdict};
+use crate::model::{
+    Conclusion, ErrorReport, Failure, HARNESS_FAILED, Kind, TIMED_OUT, is_github_actions, plain,
+};
+use crate::report::warn;
+use crate::session::{LogSource, Workspace};
 
 /// How often `--follow` looks for more.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -62,7 +64,7 @@ pub fn logs(here: &Workspace, args: &LogsArgs) -> CommandResult {
     }
     let source = match args.last {
         true => LogSource::last(here, only)?,
-        false => LogSource::meant(here, &args.which, only)?,
+        false => LogSource::meant(here, &args.which.choice(), only)?,
     };
     if args.offset.is_some() {
         source.await_rest();
@@ -133,16 +135,11 @@ fn in_rounds(
 }
 
 fn wait_for(here: &Workspace, args: &LogsArgs, name: &str, pattern: &Regex) -> CommandResult {
-    let mut journal = journal_meant(here, &args.which)?;
+    let mut journal = here.journal_meant(&args.which.choice())?;
     let view = journal.view();
-    let source = LogSource::live(here, view.clone(), Some(name))?;
-    match view.info.controller {
-        Controller::Host => return Err(taken_by_library(&view.info).into()),
-        Controller::Nobody if args.since.is_some() => {
-            let run = view.info.title();
-            return Err(format!("{run} notes no times; restart it, or leave out --since").into());
-        }
-        Controller::Nobody | Controller::Commands => {}
+    let source = LogSource::live(here, view, Some(name))?;
+    if view.info.controller == Controller::Host {
+        return Err(taken_by_library(&view.info).into());
     }
     let service = view.services.iter().take_while(|service| service.name != name).count();
     let look = || {
@@ -165,7 +162,7 @@ fn wait_for(here: &Workspace, args: &LogsArgs, name: &str, pattern: &Regex) -> C
     if args.json {
         let RunView { info, services, .. } = journal.view();
         let failure = Failure::new(kind, Some(name), no_line.to_string());
-        print_json(&Verdict::new(Some(info.id), vec![ErrorReport::quoting(failure, services)]))?;
+        print_json(&Conclusion::new(Some(info.id), vec![ErrorReport::quoting(failure, services)]))?;
     }
     Ok(status)
 }

@@ -1,14 +1,17 @@
 //! The flags that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 
 use super::service_flags::ServiceFlags;
-use super::workspace::variable;
 use crate::config::OnCrash;
 use crate::config::values::duration;
+use crate::model::{Mode, is_github_actions};
+use crate::plan::{Overrides, TestChoice};
+use crate::report::ReportPaths;
+use crate::session::{RunChoice, Settings, StackChoice, variable};
 
 #[derive(Debug, Args)]
 pub struct Lane {
@@ -61,9 +64,25 @@ pub struct StackArgs {
 }
 
 impl StackArgs {
-    /// `None` leaves it to the config.
-    pub fn isolation(&self) -> Option<bool> {
-        (self.isolate || self.no_isolate).then_some(self.isolate)
+    pub fn choice(&self, test: TestChoice) -> StackChoice {
+        StackChoice {
+            config: self.config.clone(),
+            no_config: self.no_config,
+            services: self.services.0.clone(),
+            lane: self.lane.lane.clone(),
+            overrides: Overrides {
+                ready_timeout: self.ready_timeout,
+                on_crash: self.on_crash,
+                isolate: (self.isolate || self.no_isolate).then_some(self.isolate),
+                only: self.only.clone(),
+                log_dir: self.log_dir.clone(),
+                ..self.supervision.overrides(test)
+            },
+        }
+    }
+
+    pub fn settings(&self, mode: Mode, state_dir: Option<&Path>) -> Settings {
+        Settings { stream: self.stream, ..self.supervision.settings(mode, state_dir) }
     }
 }
 
@@ -96,6 +115,51 @@ pub struct Supervision {
     /// Write each event as a line of JSON
     #[arg(long, value_name = "FILE")]
     pub events: Option<PathBuf>,
+}
+
+impl Supervision {
+    pub fn overrides(&self, test: TestChoice) -> Overrides {
+        let Self { grace, timeout, deadline, strict, .. } = *self;
+        Overrides { grace, timeout, deadline, strict, test, ..Overrides::default() }
+    }
+
+    pub fn settings(&self, mode: Mode, state_dir: Option<&Path>) -> Settings {
+        let [report, junit, events, html] =
+            [&self.report, &self.junit, &self.events, &self.html].map(Clone::clone);
+        let step_summary = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|_| is_github_actions());
+        Settings {
+            mode,
+            state_dir: state_dir.map(Into::into),
+            reports: ReportPaths {
+                report,
+                junit,
+                events,
+                html,
+                step_summary: step_summary.map(Into::into),
+            },
+            quiet: self.quiet,
+            stream: false,
+            deadline: self.deadline,
+            ttl: None,
+            owners: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct WhichRun {
+    /// The run [default: $NEO_HARNESS_RUN, else the one around us, else this checkout's only one]
+    #[arg(long, value_name = "ID")]
+    pub run: Option<String>,
+    /// The run of this checkout that has this lane
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub lane: Option<String>,
+}
+
+impl WhichRun {
+    pub fn choice(&self) -> RunChoice {
+        RunChoice { run: self.run.clone(), lane: self.lane.clone() }
+    }
 }
 
 #[derive(Debug, Args)]

@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 
 use anstream::ColorChoice;
 
-use crate::model::{HARNESS_FAILED, plain, shortened_lines};
-use crate::report::{ErrorReport, Terminal, Verbosity, Verdict};
+use crate::model::{Conclusion, Failure, HARNESS_FAILED, plain, shortened_lines};
+use crate::report::{Terminal, Verbosity};
 
 /// A command's exit status, or the cause of a 125.
 pub type CommandResult = Result<i32, Box<dyn Error>>;
@@ -30,15 +30,9 @@ pub fn complain(error: &str) {
 pub fn report_error(error: &(dyn Error + 'static), json: bool) -> i32 {
     complain(&error.to_string().replace('\n', "\n  "));
     if json {
-        let _ = print_json(&Verdict::new(None, vec![ErrorReport::of_error(error)]));
+        let _ = print_json(&Conclusion::from(Failure::of_error(error)));
     }
     HARNESS_FAILED
-}
-
-pub fn warn(text: &str) {
-    let mut terminal = Terminal::new(Verbosity::default());
-    terminal.warn(text);
-    terminal.flush();
 }
 
 /// A reader that has seen enough, as `head` has, is no failure.

@@ -1,19 +1,17 @@
 //! `start`, `stop`, `restart`, `pause`, `resume` and `signal`.
 
-use std::collections::BTreeMap;
-
 use clap::Args;
+use neo_harness_runstate::internal::sys::network_namespace;
 use nix::sys::signal::Signal;
 use serde::Serialize;
 
-use super::env::{env_here, is_out_of_reach};
+use super::options::WhichRun;
 use super::output::{CommandResult, print_json};
-use super::service_address::ServiceAddress;
-use super::workspace::{WhichRun, Workspace, run_meant};
 use crate::config::values;
 use crate::control;
-use crate::model::{Action, HARNESS_FAILED, Intervention, Request};
-use crate::report::{ErrorReport, Terminal, Verbosity, Verdict, explain_problem};
+use crate::model::{Action, Conclusion, ErrorReport, Intervention, Request};
+use crate::report::{Terminal, Verbosity};
+use crate::session::{ServiceAddress, Workspace};
 
 #[derive(Debug, Args)]
 pub struct WhichServices {
@@ -53,7 +51,7 @@ pub struct SignalArgs {
 #[derive(Serialize)]
 struct Done {
     #[serde(flatten)]
-    verdict: Verdict,
+    conclusion: Conclusion,
     /// A start may have given one its port.
     services: Vec<ServiceAddress>,
 }
@@ -63,25 +61,21 @@ pub fn request(
     action: Action,
     WhichServices { services, json, which }: WhichServices,
 ) -> CommandResult {
-    let run = run_meant(here, &which)?.info;
+    let run = here.run_meant(&which.choice())?.info;
     let dir = here.state.run(run.id);
-    let answer = control::ask(&dir, &run, Request { action, services })?;
+    let answer = control::ask(&dir, &run, Request { action, services }, &mut || false)?;
+    let errors = answer.problems.iter().map(ErrorReport::of_problem).collect();
+    let mut conclusion = Conclusion::new(Some(run.id), errors);
+    conclusion.warnings = answer.warnings;
     let mut terminal = Terminal::new(Verbosity::default());
-    answer.warnings.iter().for_each(|warning| terminal.warn(warning));
-    answer.problems.iter().for_each(|problem| terminal.error(&explain_problem(problem)));
+    terminal.tell(&conclusion);
     terminal.flush();
+    let status = conclusion.exit_code();
     if json {
-        let errors = answer.problems.iter().map(ErrorReport::of_problem).collect();
-        let mut verdict = Verdict::new(Some(run.id), errors);
-        verdict.warnings = answer.warnings;
-        let services = dir.view().map(|view| {
-            let none = BTreeMap::new();
-            let (env, is_outside) = env_here(&view).unwrap_or((&none, is_out_of_reach(&view.info)));
-            view.services.iter().map(|it| ServiceAddress::of(it, env, is_outside)).collect()
-        });
-        print_json(&Done { verdict, services: services.unwrap_or_default() })?;
+        let services = dir.view().map(|view| ServiceAddress::of_all(&view, network_namespace()));
+        print_json(&Done { conclusion, services: services.unwrap_or_default() })?;
     }
-    Ok(if answer.problems.is_empty() { 0 } else { HARNESS_FAILED })
+    Ok(status)
 }
 
 pub fn signal(

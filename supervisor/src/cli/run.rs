@@ -1,19 +1,14 @@
-//! `run`: the services and the test, in the foreground.
+//! `run`, `test` and `exec`: a launcher in the foreground.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use clap::Args;
 
-use super::options::{Holding, StackArgs};
-use super::output::CommandResult;
-use super::session::Session;
-use super::stack_request::{run_options, stack_request};
-use crate::config::ConfigError;
-use crate::model::Failure;
+use super::options::{Holding, StackArgs, Supervision, WhichRun};
+use crate::model::{Failure, Mode};
 use crate::plan::TestChoice;
-use crate::report::Tone;
-use crate::runtime::RunOptions;
+use crate::session::{Command, Target, supervise};
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
@@ -32,33 +27,64 @@ pub struct RunArgs {
     pub stack: StackArgs,
 }
 
-pub fn run(args: RunArgs, state_dir: Option<&Path>) -> CommandResult {
-    let test = match args.script {
+#[derive(Debug, Args)]
+pub struct TestArgs {
+    /// The suites, by name [default: [test], else every [tests.NAME]]
+    #[arg(value_name = "SUITE")]
+    pub suites: Vec<String>,
+    /// Arguments to append to each suite's command
+    #[arg(last = true, value_name = "ARGS")]
+    pub args: Vec<OsString>,
+    #[command(flatten)]
+    pub holding: Holding,
+    #[command(flatten)]
+    pub stack: StackArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ExecArgs {
+    /// The command, run exactly as it is [default: that of [test]]
+    #[arg(trailing_var_arg = true, value_name = "CMD")]
+    pub argv: Vec<OsString>,
+    #[command(flatten)]
+    pub which: WhichRun,
+    #[command(flatten)]
+    pub supervision: Supervision,
+}
+
+pub fn run(RunArgs { script, argv, hold, holding, stack }: RunArgs, state_dir: Option<&Path>) -> ! {
+    let test = match script {
         Some(script) => TestChoice::Shell(script),
-        None if args.hold => TestChoice::None,
-        None if args.argv.is_empty() => TestChoice::Configured,
-        None => TestChoice::Exact(args.argv),
+        None if hold => TestChoice::None,
+        None if argv.is_empty() => TestChoice::Configured,
+        None => TestChoice::Exact(argv),
     };
-    // As from `-- $UNSET`, which would otherwise hold for ever, or run another test.
-    let is_test_missing =
-        matches!(test, TestChoice::Configured) && std::env::args_os().any(|arg| arg == "--");
-    let options = match is_test_missing {
-        true => Err(ConfigError::new("no test follows `--`")),
-        false => stack_request(&args.stack, test),
-    };
-    let options = options.map_err(Failure::setup).map(|mut request| {
-        request.overrides.hold_on_failure = args.holding.hold_on_failure;
-        let is_output_the_point = !request.has_test() && !args.stack.supervision.quiet;
-        RunOptions {
-            follow_output: args.stack.stream || is_output_the_point,
-            ..run_options(&args.stack, request)
-        }
-    });
-    let mut session = Session::begin(options, &args.stack.supervision, state_dir);
-    if session.run_until_holding() {
-        let text =
-            format!("run {} until it is signalled; Ctrl-C stops it", session.runtime.info.id);
-        session.reporters.terminal.inform(Tone::Quiet, "holding", text);
+    let is_empty = matches!(test, TestChoice::Configured);
+    let mut choice = stack.choice(test);
+    choice.overrides.hold_on_failure = holding.hold_on_failure;
+    let target = refuse_bare_dashes(is_empty, "test").map(|()| Target::Own(choice));
+    supervise(&stack.settings(Mode::Foreground, state_dir), target)
+}
+
+pub fn test(TestArgs { suites, args, holding, stack }: TestArgs, state_dir: Option<&Path>) -> ! {
+    let mut choice = stack.choice(TestChoice::Suites { names: suites, args });
+    choice.overrides.hold_on_failure = holding.hold_on_failure;
+    supervise(&stack.settings(Mode::Foreground, state_dir), Ok(Target::Shared(choice)))
+}
+
+/// The command gets a launcher and records of its own, so it is cleaned up
+/// after like any test however this process ends.
+pub fn exec(ExecArgs { argv, which, supervision }: ExecArgs, state_dir: Option<&Path>) -> ! {
+    let checked = refuse_bare_dashes(argv.is_empty(), "command");
+    let command = Command { argv, overrides: supervision.overrides(TestChoice::None) };
+    let target = checked.map(|()| Target::Named(which.choice(), Some(command)));
+    supervise(&supervision.settings(Mode::Foreground, state_dir), target)
+}
+
+/// As from `-- $UNSET`, which would otherwise hold for ever, or run another test.
+fn refuse_bare_dashes(is_empty: bool, what: &str) -> Result<(), Failure> {
+    match is_empty && std::env::args_os().any(|arg| arg == "--") {
+        true => Err(Failure::setup(format!("no {what} follows `--`"))),
+        false => Ok(()),
     }
-    session.finish()
 }

@@ -6,8 +6,8 @@ use neo_harness_runstate::internal::store::RunView;
 use serde_json::json;
 
 use super::output::{CommandResult, print_json, print_lines};
-use super::snapshot::{Condition, RunSnapshot, listed_runs};
-use super::workspace::Workspace;
+use crate::model::single_line;
+use crate::session::{RunSnapshot, Standing, Workspace, listed_runs};
 
 #[derive(Debug, Args)]
 pub struct StatusArgs {
@@ -48,18 +48,58 @@ pub fn status(here: &Workspace, &StatusArgs { all, json }: &StatusArgs) -> Comma
 }
 
 impl RunSnapshot {
+    pub(super) fn describe(&self, with_root: bool) -> Vec<String> {
+        let RunView { info, task, services, .. } = &self.view;
+        let mode = if info.detached { ", detached" } else { "" };
+        let mode = if info.is_isolated { format!("{mode}, isolated") } else { mode.to_owned() };
+        let mut lines = vec![format!(
+            "{}: {}{mode}, launcher pid {}",
+            info.title(),
+            self.state(),
+            info.launcher
+        )];
+        let facts = [
+            ("root", with_root.then(|| info.root.display().to_string())),
+            ("config", info.config.as_ref().map(|config| config.path.clone())),
+            ("task", task.clone()),
+            ("owns", self.claims()),
+        ];
+        lines.extend(
+            facts.into_iter().filter_map(|(label, text)| Some(format!("  {label}: {}", text?))),
+        );
+        let width = services.iter().map(|service| service.name.len()).max().unwrap_or(0);
+        for (service, standing) in self.services() {
+            let main = service.all_ports().main.map(|port| format!(", port {port}"));
+            let others = service.ports.iter().map(|(label, port)| format!(", {label} {port}"));
+            let port: String = main.into_iter().chain(others).collect();
+            let pid = service.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
+            let state = match standing {
+                Standing::Running(state) => format!("{state}{port}{pid}"),
+                Standing::Idle(state) => format!("{state}{port}"),
+                Standing::Dead(failure) => format!("dead: {}", failure.headline),
+            };
+            let starts = if service.starts > 1 {
+                format!(", started {} times", service.starts)
+            } else {
+                String::new()
+            };
+            lines.push(format!("  {:width$}  {state}{starts}", service.name));
+        }
+        lines.iter().map(|line| single_line(line.as_bytes())).collect()
+    }
+
     fn to_json(&self) -> serde_json::Value {
         let RunView { info, task, .. } = &self.view;
-        let service = |(service, condition): (&ServiceView, &Condition)| {
+        let service = |(service, standing): (&ServiceView, &Standing)| {
             let ServiceView { name, spawn, pgid, pid, port, starts, .. } = service;
-            let state = match condition {
-                Condition::Dead(_) => "died",
+            let state = match standing {
+                Standing::Dead(_) => "died",
                 // What an abandoned run has left is as its journal last had it, or else gone.
-                Condition::Running(_) => service.state_name(),
-                Condition::Idle(_) if !self.is_live => "stopped",
-                Condition::Idle(state) => state,
+                Standing::Running(_) => service.state_name(),
+                Standing::Idle(_) if !self.is_live => "stopped",
+                Standing::Idle(state) => state,
             };
-            let alive = matches!(condition, Condition::Running(_));
+            let alive = matches!(standing, Standing::Running(_));
             json!({
                 "name": name,
                 "state": state,
@@ -68,7 +108,7 @@ impl RunSnapshot {
                 "pgid": pgid,
                 "pid": pid,
                 "port": port,
-            "ports": service.all_ports().numbers(),
+                "ports": service.all_ports().numbers(),
                 "alive": alive,
             })
         };
@@ -77,7 +117,7 @@ impl RunSnapshot {
             "state": self.state(),
             "root": info.root,
             "config": info.config_path(),
-        "lane": info.lane,
+            "lane": info.lane,
             "task": task,
             "parent": info.parent,
             "detached": info.detached,

@@ -7,11 +7,11 @@ use clap::Args;
 use neo_harness_runstate::{Finding, Sweep, Verdict};
 
 use super::output::{CommandResult, print_json, print_lines};
-use super::workspace::open_state;
 use crate::config::values::duration;
 use crate::config::{Checkout, Lookup};
 use crate::model::{HARNESS_FAILED, shortened, single_line};
 use crate::runtime::missed_stop_command;
+use crate::session::open_state;
 
 #[derive(Debug, Args)]
 pub struct SweepArgs {

@@ -3,12 +3,10 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use neo_harness_runstate::internal::model::RunId;
-
-use super::client_watch::ClientEvent;
 use super::output::{print_json, print_json_line};
-use crate::model::{Ending, Event, Failure, HARNESS_FAILED, Kind, plain, shortened_lines};
-use crate::report::{ReportFiles, ReportPaths, Summary, Verdict};
+use crate::model::{Conclusion, Failure, HARNESS_FAILED, Kind, plain, shortened_lines};
+use crate::report::{ReportFiles, ReportPaths};
+use crate::session::{Message, replace_reports};
 
 const FAIL_IN_JSON: [&str; 10] =
     ["up", "down", "env", "logs", "start", "stop", "restart", "pause", "resume", "signal"];
@@ -34,21 +32,17 @@ pub fn explain_usage(error: &clap::Error) -> i32 {
     };
     let has = |words: &[&str]| args.iter().any(|arg| words.iter().any(|word| arg == word));
     let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    let verdict =
-        Verdict::new(None, vec![Failure::new(Kind::Usage, None, cause.to_owned()).into()]);
+    let conclusion = Conclusion::from(Failure::new(Kind::Usage, None, cause.to_owned()));
     if args.get(1).is_some_and(|command| command == "client") {
-        let _ = print_json_line(&ClientEvent::Ended(&verdict));
+        let _ = print_json_line(&Message::Ended(conclusion));
     } else if has(&["--json"]) && has(&FAIL_IN_JSON) {
-        let _ = print_json(&verdict);
+        let _ = print_json(&conclusion);
     }
-    if has(&["run", "test", "up", "exec"]) {
+    if has(&["run", "test", "up", "exec", "client"]) {
         let [report, junit, events, html] =
             ["--report", "--junit", "--events", "--html"].map(value_of);
-        let mut summary = Summary::unstarted(RunId::mint());
-        let mut files = ReportFiles::begin(ReportPaths { report, junit, events, html }, &summary);
-        files.observe(&Event::RunStarted, &summary);
-        files.problems.push(cause.to_owned());
-        files.finish(&mut summary, &mut |_| Ending::ERROR);
+        let paths = ReportPaths { report, junit, events, html, step_summary: None };
+        replace_reports(paths, Failure::setup(cause));
     }
     HARNESS_FAILED
 }

@@ -8,7 +8,7 @@ use super::error::ConfigError;
 use super::extends::read_all;
 use super::keys::Config;
 use super::locate::Checkout;
-use super::read::wait_for_ever;
+use super::read::Wait;
 use super::shape::At;
 use super::source_file::Sources;
 
@@ -20,9 +20,10 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn of(checkout: &Checkout) -> Result<Self, ConfigError> {
+    /// `wait` is for a file that is a pipe.
+    pub fn of(checkout: &Checkout, wait: Wait<'_>) -> Result<Self, ConfigError> {
         let Some(path) = &checkout.config else { return Ok(Self::default()) };
-        Self::parse(read_all(path, &mut wait_for_ever)?)
+        Self::parse(read_all(path, wait)?)
     }
 
     pub fn parse(source: Sources) -> Result<Self, ConfigError> {
@@ -73,16 +74,5 @@ impl PathBase {
 
     pub fn resolve(&self, path: &At<String>) -> At<PathBuf> {
         path.with(self.dir_of(path).join(&path.value))
-    }
-}
-
-impl Config {
-    /// As they are written, at the top level and for each service and test.
-    pub fn env_file_paths(&self) -> Vec<PathBuf> {
-        let services = self.services.iter().flatten().map(|(_, service)| &service.env_file);
-        let suites = self.tests.iter().flatten().map(|(_, suite)| suite);
-        let tests = self.test.iter().chain(suites).map(|test| &test.env_file);
-        let lists = services.chain(tests).chain([&self.env_file]).flatten();
-        lists.flat_map(|list| list.files()).map(|file| file.path.value.into()).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Asking a live run, from another process, to do something to its services.
+//! Asking a live run, from another process, to act on its services or to end.
 
 mod client;
 #[cfg(any(test, fuzzing))]
@@ -6,7 +6,8 @@ mod invariants;
 mod protocol;
 mod server;
 
-pub use client::{ask, taken_by_library};
+pub use client::{ask, ask_to_end, check_release, taken_by_library};
 #[cfg(fuzzing)]
 pub use invariants::check_control_protocol;
-pub use server::Server;
+pub use protocol::VERSION;
+pub use server::{Asked, Server};

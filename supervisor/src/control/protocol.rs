@@ -1,7 +1,8 @@
 //! What is said on `control.sock`: one JSON object a line, each with its version.
 //!
 //! The launcher greets, the command sends one request, and the launcher answers when that is done.
-//! Because of the greeting, nothing is ever left for a suspended launcher to do later.
+//! Because of the greeting, no request is left for a suspended launcher to do later. Only `Down`
+//! is sent without waiting for it, so that such a launcher ends once it is continued.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -9,9 +10,9 @@ use std::os::unix::net::UnixStream;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Answer, Request};
+use crate::model::{Answer, Conclusion, Request};
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const LINE_LIMIT: usize = 1 << 20;
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub enum Body {
     Greeting,
     Request(Request),
     Answer(Answer),
+    Down,
+    /// The journal's last line again, which a full disk may not have taken.
+    Ended(Conclusion),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,11 +10,16 @@ use mio::Token;
 use neo_harness_runstate::internal::sys::make_room_for;
 
 use super::protocol::{Body, Connection, ProtocolError};
-use crate::model::{Answer, Failure, Request, RequestId};
+use crate::model::{Answer, Conclusion, Failure, Request, RequestId};
 use crate::sys;
 
 /// More would not fit the socket's buffer, nor anyone's screen.
 const MOST_TOLD: usize = 20;
+
+pub enum Asked {
+    Request(RequestId, Request),
+    Down,
+}
 
 pub struct Server {
     listener: UnixListener,
@@ -35,7 +40,7 @@ impl Server {
     }
 
     /// Call it when the poll names one of its tokens. A request goes on even if its sender dies.
-    pub fn listen(&mut self, token: Token, registry: &Registry) -> Option<(RequestId, Request)> {
+    pub fn listen(&mut self, token: Token, registry: &Registry) -> Option<Asked> {
         if token == self.token {
             self.accept(registry);
             return None;
@@ -44,8 +49,9 @@ impl Server {
         let received = self.greeted.get_mut(&id)?.receive().transpose()?;
         self.waiting.extend(self.greeted.remove_entry(&id));
         match received {
-            Ok(Body::Request(request)) => return Some((id, request)),
-            Ok(Body::Greeting | Body::Answer(_)) => {
+            Ok(Body::Request(request)) => return Some(Asked::Request(id, request)),
+            Ok(Body::Down) => return Some(Asked::Down),
+            Ok(Body::Greeting | Body::Answer(_) | Body::Ended(_)) => {
                 self.answer(id, Failure::refused(ProtocolError::Malformed).into())
             }
             Err(error) => self.answer(id, Failure::refused(error).into()),
@@ -60,8 +66,9 @@ impl Server {
             let token = Token(self.token.0 + self.accepted as usize);
             if let Ok(connection) = Connection::new(stream)
                 && sys::register(registry, &connection, token).is_ok()
-                && connection.send(&Body::Greeting).is_ok()
             {
+                // A `down` that has given up waiting takes no greeting, but its word stands.
+                let _ = connection.send(&Body::Greeting);
                 self.greeted.insert(RequestId(self.accepted), connection);
             }
         }
@@ -73,5 +80,14 @@ impl Server {
         if let Some(connection) = self.waiting.remove(&id) {
             let _ = connection.send(&Body::Answer(answer));
         }
+    }
+
+    /// Tells all who are connected how the run went.
+    pub fn end(mut self, mut conclusion: Conclusion, registry: &Registry) {
+        self.accept(registry);
+        conclusion.errors.truncate(MOST_TOLD);
+        conclusion.warnings.truncate(MOST_TOLD);
+        let body = Body::Ended(conclusion);
+        self.greeted.values().chain(self.waiting.values()).for_each(|it| drop(it.send(&body)));
     }
 }

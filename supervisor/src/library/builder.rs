@@ -13,8 +13,8 @@ use super::service::Service;
 use super::stack::Stack;
 use super::warnings::warn;
 use crate::anchor::can_reenter;
-use crate::config::{At, Checkout, EnvFileList, Loaded, Lookup, Loose, Text};
-use crate::model::Failure;
+use crate::config::{At, Checkout, EnvFileList, Loaded, Lookup, Loose, Text, wait_for_ever};
+use crate::model::{Failure, Mode};
 use crate::plan::{Overrides, StackRequest, TestChoice};
 use crate::runtime::{OpeningSweep, RunOptions, Runtime, Triggers, Work, launch};
 
@@ -124,7 +124,7 @@ impl Builder {
         }
         let lookup = self.file.as_deref().map_or(Lookup::Ignore, Lookup::File);
         let checkout = Checkout::find(lookup).map_err(Failure::setup)?;
-        let mut loaded = Loaded::of(&checkout).map_err(Failure::setup)?;
+        let mut loaded = Loaded::of(&checkout, &mut wait_for_ever).map_err(Failure::setup)?;
         for Service { name, config } in self.services {
             loaded.config.add_service(name, config).map_err(Failure::setup)?;
         }
@@ -142,13 +142,15 @@ impl Builder {
          run the tests under `neo-harness run --isolate`, with a config that lacks the key",
             ));
         }
-        let options =
-            RunOptions { tokens: self.tokens, ..RunOptions::new(Work::Stack(request.into())) };
+        let options = RunOptions {
+            tokens: self.tokens,
+            ..RunOptions::new(Work::Stack(request.into()), Mode::Library)
+        };
         let sweep = |sweep: OpeningSweep, _: &mut Triggers| {
             sweep.run()?.iter().for_each(|warning| warn(warning));
             Ok(())
         };
-        Ok(launch(options, &state, RunId::mint(), sweep)?)
+        launch(options, &mut Triggers::default(), &state, RunId::mint(), sweep)
     }
 }
 

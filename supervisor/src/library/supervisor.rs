@@ -46,7 +46,7 @@ impl Supervisor {
 
     pub fn finish(mut self) -> Report {
         self.runtime.finish(&mut observer(&mut self.summary));
-        self.runtime.note_end(self.summary.last_word());
+        self.runtime.conclude(self.summary.conclusion());
         Report::of(&self.summary)
     }
 }

@@ -99,6 +99,10 @@ impl Follower {
         Self { path, file: None, offset: 0 }
     }
 
+    pub fn starting_at(self, offset: u64) -> Self {
+        Self { offset, ..self }
+    }
+
     /// Opens the log if it exists by now, and says whether there is more to read.
     pub fn has_more(&mut self) -> bool {
         if self.file.is_none() {

@@ -11,8 +11,9 @@ use serde_json::value::RawValue;
 
 use crate::model::{
     Answer, Event, Exit, Failure, Holder, Intervention, Occupant, Place, ProbeAnswer, Request,
-    RequestId, Spawned, StartId, StopMode, Who,
+    RequestId, Spawned, StartId, StopMode, When, Who,
 };
+use crate::probe::final_check::Serving;
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -21,9 +22,11 @@ pub enum Input {
     /// It is dropped unless it is about the service's latest start.
     Service(StartId, ServiceInput),
     Test(TestInput),
-    /// The answer to `Audit`, and to `CheckServing`.
-    Audited(Vec<Failure>),
-    /// The answer to `Observe`, or something that has happened to that run.
+    /// The answer to `Check(Alive)`: what is wrong with the run's own services.
+    Examined(Vec<Failure>),
+    /// The answer to `Check(Serving)`, by service.
+    Served(Vec<(usize, Serving)>),
+    /// For an attached launcher: the answer to any `Check`, or news of the run that it uses.
     Observed(Box<Observation>),
     Request(RequestId, Request),
     Failed(Failure),
@@ -32,8 +35,10 @@ pub enum Input {
         signal: Signal,
         from_terminal: bool,
     },
-    /// `down`, the end of a lifetime, or a library's `stop`.
+    /// Whoever holds the run is done with it: a client, a library's host, or a lifetime's end.
     Release,
+    /// The `down` command.
+    Down,
 }
 
 #[derive(Clone, Debug)]
@@ -42,7 +47,7 @@ pub enum ServiceInput {
     Spawned(Spawned),
     Ended(End),
     /// What its final check consists of. It comes just before `ProbesPassed`.
-    LivePlan(Option<Box<RawValue>>),
+    CheckPlan(Option<Box<RawValue>>),
     /// The anchor has looked for a death under way, and now begins a requested stop.
     StopBegan,
     StopCommandFailed(String),
@@ -97,16 +102,17 @@ pub enum TestInput {
     Gone(StopOutcome),
 }
 
-/// What an `exec` can see of the run that it is attached to.
+/// What an attached launcher can see of the run that it uses.
 #[derive(Clone, Debug)]
 pub struct Observation {
+    pub stage: Stage,
     /// The journal, read after all else.
     pub view: RunView,
     /// What was wrong with a spawn. A reused service has none.
     pub findings: Vec<(Option<SpawnId>, Failure)>,
+    /// At `Stage::Serving`, by service.
+    pub serving: Vec<(usize, Serving)>,
     pub has_launcher_ended: bool,
-    /// Whether every service was examined.
-    pub is_complete: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,16 +124,16 @@ pub enum Probing {
     Again,
 }
 
-/// When, and so how closely, an `exec` looks at its run.
+/// How closely the services are checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Look {
-    /// At the journal, and at what has exited.
-    Brief,
-    /// At every service too.
+pub enum Stage {
+    /// Only by an attached launcher: the journal, and what has exited.
+    Journal,
+    /// Likewise: whether every service is alive and holds its listeners.
     BeforeTest,
-    /// The same, once none of them may be in the middle of dying.
-    AfterTest,
-    /// At whether they still serve.
+    /// The same, once none may be in the middle of dying. The final check begins with it.
+    Alive,
+    /// Whether they still serve, which may take until `live_timeout`. It ends the final check.
     Serving,
 }
 
@@ -156,18 +162,12 @@ pub enum Effect {
     Stop(Who, StopMode),
     /// Ends every child's grace period.
     SkipGrace,
-    /// Checks that the services are alive and still hold their listeners.
-    Audit,
-    /// The final check of one start, as it was just before a request to stop it. A fault comes
+    /// Of the run's own services, or else of those of the run that it is attached to.
+    Check(Stage),
+    AbandonCheck,
+    /// `Check(Alive)` of one start, as it was just before a request to stop it. A fault comes
     /// back as `Failed`.
     CheckListeners(StartId, ServiceView),
-
-    /// Checks that the services still serve, which may take until `live_timeout`.
-    CheckServing,
-    /// Gives that check up.
-    EndCheckingServing,
-    /// The same checks for the run that an `exec` is attached to. Answered by `Observed`.
-    Observe(Look),
     /// Adds to the journal, which is written before the runtime next waits.
     Note(JournalEntry),
     /// Notes the run's variables as they are now.
@@ -184,8 +184,8 @@ pub enum Effect {
 #[derive(Debug)]
 pub struct Outbox {
     pub now: Instant,
-    /// When a death would be, as a phrase such as "during the test".
-    pub moment: &'static str,
+    /// When a death would be.
+    pub when: When,
     pub effects: Vec<Effect>,
     /// They fail the run.
     pub failures: Vec<Failure>,
@@ -197,10 +197,10 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(now: Instant, moment: &'static str) -> Self {
+    pub fn new(now: Instant, when: When) -> Self {
         Self {
             now,
-            moment,
+            when,
             effects: Vec::new(),
             failures: Vec::new(),
             warnings: Vec::new(),

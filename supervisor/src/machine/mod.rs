@@ -5,6 +5,7 @@
 //! is what tests and people ask of them, `suites` is the tests, and `run` is the whole.
 
 mod attached;
+mod condition;
 mod io;
 mod readiness;
 mod requests;
@@ -16,5 +17,7 @@ mod suites;
 mod tests;
 mod verdict;
 
-pub use io::{Effect, End, Input, Look, Observation, Probing, Progress, ServiceInput, TestInput};
+pub use attached::{Attached, Purpose};
+pub use condition::Condition;
+pub use io::{Effect, End, Input, Observation, Probing, Progress, ServiceInput, Stage, TestInput};
 pub use run::Machine;

@@ -4,11 +4,13 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use neo_harness_runstate::internal::model::ServiceKind;
+
 use super::io::{Effect, Outbox, Probing, Progress};
 use crate::model::{
     Event, Failure, Holder, Occupant, Place, ProbeAnswer, StartId, Wait, listens_instead,
 };
-use crate::plan::ServiceRules;
+use crate::plan::{ReuseRule, ServiceRules};
 
 /// A server may open its port for a moment only, to see whether it is free.
 const VANISHINGS_ALLOWED: u32 = 3;
@@ -92,7 +94,9 @@ impl Attempt<'_> {
     pub fn advance(&self, step: Step, progress: Progress, out: &mut Outbox) -> Next {
         let (start, name, service) = (self.id, &self.rules.name, self.id.service);
         match (step, progress) {
-            (Step::Preparing, Progress::Prepared { .. }) if self.rules.reuse && !self.is_again => {
+            (Step::Preparing, Progress::Prepared { .. })
+                if self.rules.may_reuse() && !self.is_again =>
+            {
                 out.ask(Effect::Probe(start, Probing::ForReuse));
                 Next::Step(Step::SeekingReuse { since: out.now, answers: Vec::new() })
             }
@@ -111,7 +115,11 @@ impl Attempt<'_> {
                 let refusal = |occupant: &Occupant| {
                     Some(Failure::other_worktree(name, occupant, occupant.worktrees.as_ref()?))
                 };
-                match occupants.iter().find_map(refusal).filter(|_| !self.rules.reuse_anywhere) {
+                match occupants
+                    .iter()
+                    .find_map(refusal)
+                    .filter(|_| self.rules.reuse != ReuseRule::Anywhere)
+                {
                     Some(failure) => Next::Failed(failure),
                     None => Next::Reused(places, occupants),
                 }
@@ -120,7 +128,7 @@ impl Attempt<'_> {
                 Next::Spawn { since: since.unwrap_or(out.now) }
             }
             (Step::CheckingPorts { .. }, Progress::PortTaken(place, occupant)) => {
-                Next::Failed(Failure::port_taken(name, &place, &occupant, self.rules.reuse))
+                Next::Failed(Failure::port_taken(name, &place, &occupant, self.rules.may_reuse()))
             }
             (
                 Step::Probing { since, answers: old, vanishings, remind_at },
@@ -210,8 +218,9 @@ impl Attempt<'_> {
 
     /// The gravest reason to think that what answered was not the service.
     fn doubt<'a>(&self, found: &'a [(Place, Holder)]) -> Option<&'a (Place, Holder)> {
-        let doubts =
-            found.iter().filter(|(_, holder)| *holder != Holder::Service && !self.rules.external);
+        let doubts = found.iter().filter(|(_, holder)| {
+            *holder != Holder::Service && self.rules.kind == ServiceKind::Tree
+        });
         doubts.min_by_key(|(_, holder)| *holder == Holder::Unknown)
     }
 }

@@ -3,20 +3,21 @@
 use std::time::{Duration, Instant};
 
 use neo_harness_runstate::internal::model::ServiceView;
-use neo_harness_runstate::internal::store::{JournalEntry, RunView};
+use neo_harness_runstate::internal::store::JournalEntry;
 use nix::sys::signal::Signal;
 
 use super::attached::Attached;
-use super::io::{Effect, Input, Outbox};
+use super::io::{Effect, Input, Outbox, Stage};
 use super::requests::Requests;
 use super::service::{Command, Service, State};
 use super::services::Services;
 use super::suites::Suites;
 use super::verdict::Evidence;
-use crate::Outcome;
-use crate::machine::Look;
-use crate::model::{Ending, Event, Failure, StartId, StopMode};
+use crate::model::{
+    Cancellation, Ending, Event, Failure, Mode, Outcome, RunStage, StartId, StopMode, When,
+};
 use crate::plan::{Rules, RunRules};
+use crate::probe::final_check::Serving;
 
 /// npm passes a terminal's SIGINT on to a child that has had it already.
 pub const SAME_SIGNAL: Duration = Duration::from_millis(100);
@@ -34,10 +35,10 @@ enum Phase {
     Finishing {
         until: Instant,
     },
-    /// `is_serving_next` holds until it is time to check that the services still serve.
-    Auditing {
+    /// The final check.
+    Checking {
+        stage: Stage,
         is_answered: bool,
-        is_serving_next: bool,
     },
     /// A test has failed, and the services stay for someone to look at. The verdict is settled.
     Held,
@@ -53,6 +54,8 @@ pub struct Machine {
     requests: Requests,
     attached: Option<Attached>,
     suites: Suites,
+    /// Whether its holder is done with it.
+    is_released: bool,
     /// When the whole run's time is up.
     deadline: Option<Instant>,
     evidence: Evidence,
@@ -63,15 +66,15 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// `attached_to` is the run that an `exec` is attached to.
-    pub fn new(rules: Rules, views: Vec<ServiceView>, attached_to: Option<&RunView>) -> Self {
+    pub fn new(rules: Rules, views: Vec<ServiceView>, attached: Option<Attached>) -> Self {
         Self {
             suites: Suites::new(rules.run.tests.clone()),
             rules: rules.run,
             phase: Phase::New,
             services: Services::new(rules.services, views, rules.order),
             requests: Requests::default(),
-            attached: attached_to.map(Attached::new),
+            attached,
+            is_released: false,
             deadline: None,
             evidence: Evidence::default(),
             first_signal: None,
@@ -128,8 +131,8 @@ impl Machine {
     }
 
     pub fn handle(&mut self, input: Input, now: Instant) -> Vec<Effect> {
-        let moment = if self.suites.has_tree() { "during the test" } else { "after it was ready" };
-        let mut out = Outbox::new(now, moment);
+        let when = if self.suites.has_tree() { When::DuringTest } else { When::AfterReady };
+        let mut out = Outbox::new(now, when);
         self.apply(input, &mut out);
         // Each move can allow the next: a stop that has ended lets a restart go on.
         loop {
@@ -152,20 +155,14 @@ impl Machine {
                 self.services.all[start.service].hear(start, input, out)
             }
             Input::Test(input) => self.suites.hear(input, &mut self.evidence, out),
-            Input::Audited(findings) => {
-                if let Phase::Auditing { is_answered, .. } = &mut self.phase {
-                    *is_answered = true;
-                }
-                for failure in findings {
-                    let service =
-                        failure.service.as_deref().and_then(|name| self.services.find(name));
-                    match service {
-                        Some(service) => {
-                            self.services.all[service].command(Command::Doubt(failure), out)
-                        }
-                        None => out.failures.push(failure),
-                    }
-                }
+            Input::Examined(findings) => self.take_findings(Stage::Alive, findings, out),
+            // A service of its own changes meanwhile only by an end, which is judged as such.
+            Input::Served(results) => {
+                let failures = results.into_iter().filter_map(|(_, result)| match result {
+                    Serving::Failed(failure) => Some(failure),
+                    Serving::Passed | Serving::Interrupted(_) => None,
+                });
+                self.take_findings(Stage::Serving, failures.collect(), out)
             }
             // What happens to that run after the final check says nothing about the test.
             Input::Observed(_) if self.is_ending() => {}
@@ -178,7 +175,7 @@ impl Machine {
                     out.ask(Effect::Answer(id, Failure::refused("the run has not begun").into()))
                 }
                 Phase::Finishing { .. }
-                | Phase::Auditing { .. }
+                | Phase::Checking { .. }
                 | Phase::Stopping
                 | Phase::Ended(_) => out.ask(Effect::Answer(
                     id,
@@ -191,20 +188,44 @@ impl Machine {
                 self.fail(failure, out);
                 self.begin_teardown(out);
             }
-            Input::Signal { signal, from_terminal } => self.cancel(signal, from_terminal, out),
-            Input::Release => match self.phase {
-                Phase::Holding => {
-                    self.phase = Phase::Finishing { until: out.now + REQUEST_PATIENCE }
+            Input::Signal { signal, from_terminal } => {
+                self.cancel(Cancellation::Signal(signal), from_terminal, out)
+            }
+            Input::Release => self.release(out),
+            Input::Down => {
+                // The client's tests are cut short, but `down` still gets its final check.
+                if self.rules.mode == Mode::Client && self.is_holding() {
+                    self.note_cancellation(Cancellation::Request, out);
                 }
-                Phase::Held => self.begin_teardown(out),
-                Phase::New | Phase::Starting | Phase::Testing => {
-                    self.cancel(Signal::SIGTERM, false, out)
-                }
-                Phase::Finishing { .. }
-                | Phase::Auditing { .. }
-                | Phase::Stopping
-                | Phase::Ended(_) => {}
-            },
+                self.release(out)
+            }
+        }
+    }
+
+    fn take_findings(&mut self, stage: Stage, findings: Vec<Failure>, out: &mut Outbox) {
+        if self.phase == (Phase::Checking { stage, is_answered: false }) {
+            self.phase = Phase::Checking { stage, is_answered: true };
+        }
+        for failure in findings {
+            match failure.service.as_deref().and_then(|name| self.services.find(name)) {
+                Some(service) => self.services.all[service].command(Command::Doubt(failure), out),
+                None => out.failures.push(failure),
+            }
+        }
+    }
+
+    fn release(&mut self, out: &mut Outbox) {
+        self.is_released = true;
+        match self.phase {
+            Phase::Held => self.begin_teardown(out),
+            Phase::New | Phase::Starting | Phase::Testing => {
+                self.cancel(Cancellation::Request, false, out)
+            }
+            Phase::Holding
+            | Phase::Finishing { .. }
+            | Phase::Checking { .. }
+            | Phase::Stopping
+            | Phase::Ended(_) => {}
         }
     }
 
@@ -227,10 +248,10 @@ impl Machine {
     fn end_at_deadline(&mut self, out: &mut Outbox) {
         let stage = match self.phase {
             Phase::Held => return self.begin_teardown(out),
-            Phase::New | Phase::Starting => "before its services were ready",
-            Phase::Holding => "while it held its services",
-            Phase::Testing => "during the test",
-            _ => "in the final check",
+            Phase::New | Phase::Starting => RunStage::Starting,
+            Phase::Holding => RunStage::Holding,
+            Phase::Testing => RunStage::Testing,
+            _ => RunStage::Checking,
         };
         self.evidence.is_past_deadline = true;
         out.emit(Event::Failure(Failure::deadline(self.rules.deadline.unwrap_or_default(), stage)));
@@ -240,7 +261,8 @@ impl Machine {
     fn take_failures(&mut self, out: &mut Outbox) {
         self.requests.hear(&self.services, out);
         self.evidence.forced |= out.forced;
-        let goes_on = self.rules.outlives_deaths && self.is_holding() || self.phase == Phase::Held;
+        let goes_on =
+            self.rules.mode.outlives_deaths() && self.is_holding() || self.phase == Phase::Held;
         let failures = std::mem::take(&mut out.failures);
         let is_fatal = failures.iter().any(|failure| !goes_on || failure.service.is_none());
         failures.into_iter().for_each(|failure| self.fail(failure, out));
@@ -270,6 +292,10 @@ impl Machine {
             Phase::Starting if !is_checking && !self.services.all.iter().any(is_own_start) => {
                 self.begin_test(out)
             }
+            Phase::Holding if self.is_released => {
+                out.emit(Event::Released);
+                self.phase = Phase::Finishing { until: out.now + REQUEST_PATIENCE }
+            }
             Phase::Testing if self.suites.are_all_judged() => {
                 self.phase = Phase::Finishing { until: out.now + REQUEST_PATIENCE }
             }
@@ -282,17 +308,17 @@ impl Machine {
                     let failure = Failure::start_unfinished(&self.view(service).name);
                     self.fail(failure, out);
                 }
-                self.begin_audit(out);
+                self.requests.abandon(out);
+                self.check(Stage::Alive, out);
             }
-            Phase::Auditing { is_answered: true, is_serving_next }
+            Phase::Checking { stage, is_answered: true }
                 if !is_checking && !self.services.all.iter().any(is_exiting) =>
             {
-                match self.evidence.ending() {
-                    Ending { outcome: Outcome::Passed, .. } if is_serving_next => {
-                        self.audit(Look::Serving, out)
-                    }
-                    ending @ Ending { outcome: Outcome::Failed | Outcome::Timeout, .. }
-                        if self.rules.holds_on_failure =>
+                self.evidence.is_checked = stage == Stage::Serving;
+                match self.evidence.failure() {
+                    None if !self.evidence.is_checked => self.check(Stage::Serving, out),
+                    Some(ending @ Ending { outcome: Outcome::Failed | Outcome::Timeout, .. })
+                        if self.rules.holds_on_failure && !self.is_released =>
                     {
                         self.phase = Phase::Held;
                         self.suites.stop(StopMode::Plain, out);
@@ -312,7 +338,8 @@ impl Machine {
 
     fn begin(&mut self, out: &mut Outbox) {
         self.phase = Phase::Starting;
-        self.deadline = self.rules.deadline.map(|limit| out.now + limit);
+        self.deadline =
+            self.rules.deadline.map(|limit| out.now + limit.saturating_sub(self.rules.time_spent));
         let all = 0..self.services.all.len();
         let mut wanted: Vec<_> =
             all.filter(|&service| self.services.all[service].rules.autostart).collect();
@@ -320,7 +347,7 @@ impl Machine {
         for service in wanted {
             self.services.all[service].command(Command::Start { is_requested: false }, out);
         }
-        self.attached.iter_mut().for_each(|run| run.begin_check(Look::BeforeTest, out));
+        self.attached.iter_mut().for_each(|run| run.begin_check(Stage::BeforeTest, out));
     }
 
     fn begin_test(&mut self, out: &mut Outbox) {
@@ -330,45 +357,42 @@ impl Machine {
         out.emit(Event::AllReady);
         self.phase = if self.suites.is_empty() { Phase::Holding } else { Phase::Testing };
         // A stack that has been handed over has a lifetime of its own.
-        self.deadline.take_if(|_| self.rules.outlives_deaths);
+        self.deadline.take_if(|_| self.rules.mode.outlives_deaths());
     }
 
-    fn begin_audit(&mut self, out: &mut Outbox) {
-        self.requests.abandon(out);
-        self.audit(Look::AfterTest, out);
-    }
-
-    fn audit(&mut self, look: Look, out: &mut Outbox) {
-        let is_serving_next = look != Look::Serving;
-        self.phase = Phase::Auditing { is_answered: self.attached.is_some(), is_serving_next };
+    fn check(&mut self, stage: Stage, out: &mut Outbox) {
+        self.phase = Phase::Checking { stage, is_answered: self.attached.is_some() };
         match &mut self.attached {
-            Some(run) => run.begin_check(look, out),
-            None => out.ask(if is_serving_next { Effect::Audit } else { Effect::CheckServing }),
+            Some(run) => run.begin_check(stage, out),
+            None => out.ask(Effect::Check(stage)),
         }
     }
 
-    fn cancel(&mut self, signal: Signal, from_terminal: bool, out: &mut Outbox) {
+    fn note_cancellation(&mut self, cause: Cancellation, out: &mut Outbox) {
+        self.evidence.cancelled = Some(cause);
+        out.emit(Event::Cancelled(cause));
+    }
+
+    fn cancel(&mut self, cause: Cancellation, from_terminal: bool, out: &mut Outbox) {
+        let signal = cause.signal();
         self.is_terminal_closed |= from_terminal && signal == Signal::SIGHUP;
         match self.first_signal {
-            None if self.phase == Phase::Held => {
-                self.first_signal = Some(out.now);
-                self.begin_teardown(out);
-            }
             None => {
                 self.first_signal = Some(out.now);
-                self.evidence.cancelled = Some(signal);
+                if self.phase != Phase::Held {
+                    self.note_cancellation(cause, out);
+                }
                 if from_terminal && signal == Signal::SIGINT {
                     self.test_stop = StopMode::AlreadySignalled;
                 }
-                out.emit(Event::Cancelled(signal));
                 self.begin_teardown(out);
             }
             // A terminal that closes is announced by the kernel and by its shell, in any order.
             Some(_) if self.is_terminal_closed && signal == Signal::SIGHUP => {}
             Some(_)
                 if self.rules.expects_both_signals
-                    && (self.evidence.cancelled, signal)
-                        == (Some(Signal::SIGINT), Signal::SIGTERM) => {}
+                    && self.evidence.is_cancelled_by(Signal::SIGINT)
+                    && signal == Signal::SIGTERM => {}
             Some(first) if out.now > first + SAME_SIGNAL && !self.is_grace_skipped => {
                 self.is_grace_skipped = true;
                 out.emit(Event::GraceSkipped);
@@ -382,7 +406,7 @@ impl Machine {
         if self.is_ending() {
             return;
         }
-        out.ask(Effect::EndCheckingServing);
+        out.ask(Effect::AbandonCheck);
         out.ask(Effect::Note(JournalEntry::Stopping {}));
         let unmet: Vec<_> =
             self.services.all.iter().filter_map(|service| service.unmet.clone()).collect();

@@ -2,30 +2,42 @@
 
 use nix::sys::signal::Signal;
 
-use crate::model::{Ending, Failure, Outcome, TIMED_OUT};
+use crate::model::{Cancellation, Ending, Failure, Outcome};
 
 #[derive(Debug, Default)]
 pub struct Evidence {
-    pub cancelled: Option<Signal>,
+    pub cancelled: Option<Cancellation>,
     pub harness_failed: bool,
     pub is_past_deadline: bool,
     /// The first that did not pass.
     pub failed_test: Option<Ending>,
+    /// Whether the final check has come to its end.
+    pub is_checked: bool,
     pub forced: bool,
     pub leaked: bool,
 }
 
 impl Evidence {
     pub fn ending(&self) -> Ending {
-        match *self {
-            Self { cancelled: Some(signal), .. } => Ending::cancelled(signal),
-            Self { harness_failed: true, .. } => Ending::ERROR,
-            Self { is_past_deadline: true, .. } => {
-                Ending { outcome: Outcome::Timeout, exit_code: TIMED_OUT }
-            }
-            Self { failed_test: Some(ending), .. } => ending,
-            Self { failed_test: None, .. } => Ending { outcome: Outcome::Passed, exit_code: 0 },
+        match (self.cancelled, self.failure()) {
+            (Some(cause), _) => Ending::cancelled(cause.signal()),
+            (None, Some(ending)) => ending,
+            (None, None) if self.is_checked => Ending::PASSED,
+            (None, None) => Ending::ERROR,
         }
+    }
+
+    /// How the run ends for what has gone wrong so far, if anything has.
+    pub fn failure(&self) -> Option<Ending> {
+        match self {
+            Self { harness_failed: true, .. } => Some(Ending::ERROR),
+            Self { is_past_deadline: true, .. } => Some(Ending::TIMEOUT),
+            Self { failed_test, .. } => *failed_test,
+        }
+    }
+
+    pub fn is_cancelled_by(&self, signal: Signal) -> bool {
+        self.cancelled == Some(Cancellation::Signal(signal))
     }
 
     /// What `--strict` holds against a run that would pass otherwise.

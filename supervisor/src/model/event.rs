@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use serde::Serialize;
 
 use super::exit::Exit;
-use super::failure::{Failure, HARNESS_FAILED};
+use super::failure::{Failure, HARNESS_FAILED, TIMED_OUT};
 use super::occupant::Occupant;
 use super::request::{Action, LogPart, RequestId};
 use super::wait::Wait;
@@ -123,7 +123,9 @@ pub enum Event {
         service: usize,
         is_ok: bool,
     },
-    Cancelled(Signal),
+    /// A holding run is no longer wanted. Its final check comes next.
+    Released,
+    Cancelled(Cancellation),
     /// A second signal has ended the grace period.
     GraceSkipped,
     /// `logs` is where the run's directory went, if its logs were kept.
@@ -131,6 +133,23 @@ pub enum Event {
         ending: Ending,
         logs: Option<PathBuf>,
     },
+}
+
+/// Why a run ends before its work is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cancellation {
+    Signal(Signal),
+    /// `down`, or whoever holds the run, has asked for that.
+    Request,
+}
+
+impl Cancellation {
+    pub fn signal(self) -> Signal {
+        match self {
+            Self::Signal(signal) => signal,
+            Self::Request => Signal::SIGTERM,
+        }
+    }
 }
 
 /// How a run ended.
@@ -157,6 +176,8 @@ pub struct Ending {
 }
 
 impl Ending {
+    pub const PASSED: Self = Self { outcome: Outcome::Passed, exit_code: 0 };
+    pub const TIMEOUT: Self = Self { outcome: Outcome::Timeout, exit_code: TIMED_OUT };
     pub const ERROR: Self = Self { outcome: Outcome::Error, exit_code: HARNESS_FAILED };
 
     pub fn cancelled(signal: Signal) -> Self {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::exit::{Exit, signal_name};
 use super::listening::Place;
 use super::occupant::{Occupant, Worktrees};
+use super::stage::{RunStage, When};
 use super::text::{hide_passwords, shortened, shortened_lines};
 
 /// The exit status of every failure of the harness's own.
@@ -57,6 +58,9 @@ pub struct Failure {
     /// It may have several lines.
     pub headline: String,
     pub details: Vec<(String, String)>,
+    /// The exit that the headline names.
+    #[serde(default)]
+    pub exit: Option<Exit>,
 }
 
 /// What a probe last heard.
@@ -81,7 +85,13 @@ const EXTERNAL_HINT: &str = "if Docker or the like holds the port on the service
 impl Failure {
     pub fn new(kind: Kind, service: Option<&str>, headline: String) -> Self {
         let headline = shortened_lines(&headline);
-        Self { kind, service: service.map(str::to_owned), headline, details: Vec::new() }
+        Self {
+            kind,
+            service: service.map(str::to_owned),
+            headline,
+            details: Vec::new(),
+            exit: None,
+        }
     }
 
     pub fn detail(mut self, label: &str, text: impl Into<String>) -> Self {
@@ -101,6 +111,10 @@ impl Failure {
 
     pub fn setup(cause: impl fmt::Display) -> Self {
         Self::new(Kind::Setup, None, cause.to_string())
+    }
+
+    pub fn of_error(error: &(dyn std::error::Error + 'static)) -> Self {
+        error.downcast_ref().cloned().unwrap_or_else(|| Self::setup(error))
     }
 
     /// `service` is `None` for the test, here and below.
@@ -177,26 +191,24 @@ impl Failure {
     }
 
     pub fn exited_early(service: &str, exit: Exit) -> Self {
-        let failure =
-            Self::new(Kind::Died, Some(service), format!("{service} {exit} before it was ready"));
-        failure.next(match exit {
+        Self::died(service, Some(exit), When::BeforeReady).next(match exit {
             Exit::SUCCESS => "set oneshot = true (--oneshot) for a step, or daemon = true (--daemon) for a program that forks into the background",
             _ => "mend what the log shows, or run its command by hand",
         })
     }
 
     pub fn step_failed(service: &str, exit: Exit) -> Self {
-        Self::new(Kind::Died, Some(service), format!("the one-shot {service} {exit}"))
+        let headline = format!("the one-shot {service} {exit}");
+        Self { exit: Some(exit), ..Self::new(Kind::Died, Some(service), headline) }
     }
 
-    /// `when` is a phrase such as "during the test".
-    pub fn died(service: &str, exit: Option<Exit>, when: &str) -> Self {
+    pub fn died(service: &str, exit: Option<Exit>, when: When) -> Self {
         let how = exit.map_or_else(|| "died".to_owned(), |exit| exit.to_string());
-        Self::new(Kind::Died, Some(service), format!("{service} {how} {when}"))
+        Self { exit, ..Self::new(Kind::Died, Some(service), format!("{service} {how} {when}")) }
     }
 
     /// Of a service whose state is `died`.
-    pub fn dead(service: &ServiceView, when: &str) -> Self {
+    pub fn dead(service: &ServiceView, when: When) -> Self {
         match &service.start_error {
             Some(error) => Self::new(Kind::NotStarted, Some(&service.name), error.clone()),
             None => Self::noted_death(service, when),
@@ -204,22 +216,40 @@ impl Failure {
     }
 
     /// Of a death that the journal tells of.
-    pub fn noted_death(service: &ServiceView, when: &str) -> Self {
+    pub fn noted_death(service: &ServiceView, when: When) -> Self {
         let died = Self::died(&service.name, None, when);
-        service.last_death.iter().fold(died, |died, cause| died.detail("cause", cause))
+        Self::latest_of(service).iter().fold(died, |died, it| died.detail("cause", it.in_brief()))
+    }
+
+    /// As the service's own launcher has put it.
+    pub fn latest_of(service: &ServiceView) -> Option<Self> {
+        Self::deserialize(&service.last_failure).ok()
     }
 
     /// The headline and its chief detail, on one line.
-    pub fn in_brief(&self) -> String {
+    fn in_brief(&self) -> String {
         match self.details.iter().find(|(label, _)| label != "next") {
             Some((_, text)) => format!("{}: {text}", self.headline),
             None => self.headline.clone(),
         }
     }
 
-    pub fn unsettled(service: &str, state: &str, when: &str) -> Self {
+    pub fn unsettled(service: &str, state: &str, when: When) -> Self {
         Self::new(Kind::NotReady, Some(service), format!("{service} was still {state} {when}"))
             .next("wait for the `start`, `stop` or `restart` to return")
+    }
+
+    /// Of a run that a test runner's client uses.
+    pub fn cut_short(run: &str) -> Self {
+        Self::setup(format!("{run} ended while the tests were using it")).ended_by_others()
+    }
+
+    pub fn run_stopped(run: &str, when: When) -> Self {
+        Self::setup(format!("{run} was stopped {when}")).ended_by_others()
+    }
+
+    fn ended_by_others(self) -> Self {
+        self.detail("note", "`down`, --ttl, --owner-pid or a signal does that")
     }
 
     pub fn crashed(service: &str, exit: Exit) -> Self {
@@ -326,7 +356,7 @@ impl Failure {
         Self::new(Kind::Strict, None, format!("{what}, which --strict forbids"))
     }
 
-    pub fn deadline(limit: Duration, stage: &str) -> Self {
+    pub fn deadline(limit: Duration, stage: RunStage) -> Self {
         let headline = format!(
             "the run reached its deadline of {} {stage}",
             humantime::format_duration(limit)

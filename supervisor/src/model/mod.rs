@@ -1,17 +1,21 @@
 //! The values that the layers pass to each other, and text that is safe to show.
 
+mod conclusion;
 mod event;
 mod exit;
 mod failure;
 mod job;
 mod listening;
+mod mode;
 mod occupant;
 mod request;
+mod stage;
 mod text;
 mod wait;
 mod warning;
 
-pub use event::{Ending, Event, Outcome, Spawned, StartId, Who};
+pub use conclusion::{Conclusion, ErrorReport};
+pub use event::{Cancellation, Ending, Event, Outcome, Spawned, StartId, Who};
 pub use exit::{Exit, signal_name};
 pub use failure::{
     DEFAULT_SUITE, Failure, HARNESS_FAILED, Kind, ProbeAnswer, TIMED_OUT, describe_process,
@@ -19,8 +23,10 @@ pub use failure::{
 };
 pub use job::{Capture, Exec, Groups, Job, LinePattern, RUNNER_TRACKING_ID, StopMode};
 pub use listening::{Holder, Place};
+pub use mode::Mode;
 pub use occupant::{Occupant, Worktrees};
 pub use request::{Action, Answer, Intervention, LogPart, Problem, Request, RequestId};
+pub use stage::{RunStage, When};
 pub use text::{
     brief_duration, hide_passwords, is_github_actions, plain, shortened, shortened_lines,
     single_line,

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use neo_harness_runstate::internal::model::{Role, SpawnId, StopPolicy};
+use neo_harness_runstate::internal::model::{Role, ServiceKind, SpawnId, StopPolicy};
 use neo_harness_runstate::internal::store::RunDir;
 use neo_harness_runstate::internal::store::times_path;
 use neo_harness_runstate::internal::sys::IgnoredSignals;
@@ -20,7 +20,8 @@ use super::stack::{Plan, TestPlan};
 use super::users::User;
 use crate::config::{At, CommandConfig, ConfigError, OnCrash, PatternBudget, Stdin};
 use crate::model::{Capture, Exec, Job};
-use crate::probe::{Check, CommandContext, Probe};
+use crate::probe::final_check::CommandContext;
+use crate::probe::{Check, Probe};
 use crate::sys;
 
 const PROBE_GRACE: Duration = Duration::from_millis(500);
@@ -81,7 +82,7 @@ impl Plan {
             patterns: checks.ready.iter().enumerate().filter_map(pattern).collect(),
             fail_on: checks.fail_on.clone(),
             notify_socket: notifies.then(|| self.notify_path(child.spawn, service).into()),
-            is_external: rules.external,
+            is_external: rules.kind == ServiceKind::External,
         });
         Ok((child, checks))
     }
@@ -111,7 +112,11 @@ impl Plan {
         let shared = RunDir::notify_path(&self.dir.record_path(spawn));
         let is_writable = |dir| rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).is_ok();
         match service.context.user {
-            _ if !service.rules.external && shared.parent().is_some_and(is_writable) => shared,
+            _ if service.rules.kind == ServiceKind::Tree
+                && shared.parent().is_some_and(is_writable) =>
+            {
+                shared
+            }
             Some(_) => self.dir.users_path().join(format!("{spawn}.sock")),
             None => self.dir.path().join(format!("{spawn}.sock")),
         }

@@ -21,19 +21,15 @@ use super::variables::{Variables, port_variable};
 use crate::config::{
     At, Checkout, CommandConfig, ConfigError, EnvFileList, EnvTable, Loaded, Loose, MOST_CLAIMS,
     MOST_SERVICES, MOST_VARIABLES, OnCrash, OneOrMore, PathBase, ServiceConfig, Sources,
-    TestConfig, Text, Wait, wait_for_ever,
+    TestConfig, Text, Wait,
 };
 use crate::model::DEFAULT_SUITE;
 
 const LONGEST_PATH: usize = 4096;
 
 impl Plan {
-    pub fn new(request: &StackRequest, variables: Variables) -> Result<Self, ConfigError> {
-        Self::new_with(request, variables, &mut wait_for_ever)
-    }
-
     /// `wait` is for an env file that is a pipe.
-    pub fn new_with(
+    pub fn new(
         request: &StackRequest,
         variables: Variables,
         wait: Wait<'_>,
@@ -70,7 +66,7 @@ impl Plan {
                 };
                 (Planner::new(&request, variables, wait).plan_tests()?, &**overrides)
             }
-            ExecRequest::Checks => {
+            ExecRequest::Checks { .. } | ExecRequest::Watch => {
                 let root = &run.info.root;
                 let request = StackRequest {
                     checkout: Checkout { root: root.clone(), config: None, cwd: root.clone() },
@@ -81,7 +77,7 @@ impl Plan {
                 (Planner::new(&request, variables, wait).plan_tests()?, &Overrides::default())
             }
             ExecRequest::Suites(request) => {
-                variables.export(terms.shared_env.clone().or(run.env.clone()).unwrap_or_default());
+                variables.export(terms.shared_env.clone());
                 let planned = Planner::new(request, variables, wait).plan_tests();
                 let checked = planned.and_then(|plan| plan.check_children().map(|()| plan));
                 (
@@ -93,6 +89,9 @@ impl Plan {
         for test in plan.suites.iter_mut().chain([&mut plan.test]) {
             test.timeout = test.timeout.or(terms.timeout);
             test.stop.grace = overrides.grace.or(terms.grace).unwrap_or(test.stop.grace);
+        }
+        if let ExecRequest::Checks { deadline } = request {
+            plan.deadline = *deadline;
         }
         plan.deadline = plan.deadline.or(terms.deadline);
         plan.strict |= terms.strict;

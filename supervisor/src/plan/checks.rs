@@ -8,13 +8,14 @@ use super::probes::read_probe;
 use super::scope::Scope;
 use super::service::ServicePlan;
 use crate::config::{At, ConfigError, Loose, ProbeConfig, ProbeList, Text};
-use crate::probe::{Check, CommandContext, LivePlan, Probe};
+use crate::probe::final_check::{CheckPlan, CommandContext};
+use crate::probe::{Check, Probe};
 
 /// What a service's output and listeners are checked against.
 #[derive(Default)]
 pub struct Checks {
     pub ready: Vec<Probe>,
-    pub live: LivePlan,
+    pub live: CheckPlan,
     pub fail_on: Vec<String>,
 }
 
@@ -44,7 +45,7 @@ impl Checks {
         }
         let mut checks = Self { ready: read_ready(service, &ready, scope)?, ..Self::default() };
         if stage == Stage::Captured || service.captures.is_empty() {
-            checks.live = LivePlan::new(read_live(service, scope)?, service.rules.live_timeout);
+            checks.live = CheckPlan::new(read_live(service, scope)?, service.rules.live_timeout);
         }
         if checks.live.has_command() {
             let user = service.context.user.as_ref().map(|user| user.credentials.clone());
@@ -127,7 +128,7 @@ fn read_ready(
     let mut probes = Vec::new();
     for written in ready {
         match read_probe(service, scope, written) {
-            Ok(probe) if service.rules.reuse && probe.check.needs_a_spawn() => {
+            Ok(probe) if service.rules.may_reuse() && probe.check.needs_a_spawn() => {
                 let message =
                     format!("`{}` cannot tell whether there is something to reuse", probe.label);
                 let help = "with `reuse`, use tcp, http, socket or command probes";
@@ -138,7 +139,7 @@ fn read_ready(
             Err(error) => return Err(error.at(written)),
         }
     }
-    if service.rules.reuse && ready.is_empty() {
+    if service.rules.may_reuse() && ready.is_empty() {
         return Err(ConfigError::new(format!("{} has `reuse`, but no probe", service.rules.name))
             .help("give it a `port` or a `ready`"));
     }

@@ -71,7 +71,7 @@ impl Plan {
             spare: self.spare.clone(),
             unset,
             deadline: self.deadline,
-            shared_env: Some(self.shared_env()),
+            shared_env: self.shared_env(),
             only_extends_path: !path.is_empty() && !scope.additions().contains_key("PATH"),
             path,
             outside_env: None,

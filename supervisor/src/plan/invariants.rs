@@ -9,7 +9,7 @@ use super::shell::command_line;
 use super::stack::Plan;
 use super::variables::Variables;
 use crate::config::{Checkout, Loaded, SourceFile};
-use crate::probe::LivePlan;
+use crate::probe::final_check::CheckPlan;
 
 /// The plan of a smoke.toml with this text, or the message that refuses it.
 pub(super) fn plan(text: String) -> Result<Plan, String> {
@@ -25,7 +25,8 @@ pub(super) fn plan(text: String) -> Result<Plan, String> {
         overrides: Overrides::default(),
     };
     let state = StateDir::at(dir.join("never-created")).unwrap();
-    Plan::new(&request, Variables::new(&state, RunId::mint())).map_err(|error| error.to_string())
+    Plan::new(&request, Variables::new(&state, RunId::mint()), &mut |_| false)
+        .map_err(|error| error.to_string())
 }
 
 /// Variables add no more than the limit, and any text can be escaped.
@@ -67,9 +68,9 @@ pub fn check_probe(text: &str) {
             let (_, checks) = plan.bind_service(0, Random.next_token()).unwrap();
             assert_eq!(checks.ready.len(), 1);
             let written =
-                serde_json::to_value(LivePlan::new(Some(checks.ready), Default::default()));
+                serde_json::to_value(CheckPlan::new(Some(checks.ready), Default::default()));
             let written = written.unwrap();
-            let read: LivePlan = serde_json::from_value(written.clone()).unwrap();
+            let read: CheckPlan = serde_json::from_value(written.clone()).unwrap();
             assert_eq!(serde_json::to_value(read).unwrap(), written);
         }
     }

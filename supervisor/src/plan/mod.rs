@@ -38,6 +38,6 @@ pub use checks::Checks;
 pub use invariants::{check_expansion, check_plain_command, check_probe};
 pub use request::{ExecRequest, Overrides, StackRequest, TestChoice};
 pub use scope::COMMAND;
-pub use service::{ServicePlan, ServiceRules};
+pub use service::{ReuseRule, ServicePlan, ServiceRules};
 pub use stack::{Plan, Rules, RunRules, TestRules};
 pub use variables::{Variables, port_variable};

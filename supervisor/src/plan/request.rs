@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::child::ChildContext;
 use super::durations::Durations;
+use super::variables::Variables;
 use crate::config::{Checkout, ConfigError, Loaded, OnCrash, Text};
 
 /// All that decides a plan.
@@ -26,12 +28,32 @@ pub enum ExecRequest {
     /// Its services are the run's, and are not started.
     Suites(Box<StackRequest>),
     /// No command: only the checks of the run before and after tests that someone else runs.
-    Checks,
+    Checks {
+        deadline: Option<Duration>,
+    },
+    /// Not even those: it only tells a runner's worker of deaths.
+    Watch,
 }
 
 impl StackRequest {
     pub fn is_isolated(&self) -> bool {
         self.overrides.isolate.or(self.loaded.config.isolate) == Some(true)
+    }
+
+    /// Whether flags or a library's caller, and not the file, have given its services.
+    pub fn has_own_services(&self) -> bool {
+        self.loaded
+            .config
+            .services
+            .iter()
+            .flat_map(|all| all.keys())
+            .any(|name| name.span.is_none())
+    }
+
+    /// For the waits before there is a plan, which is what reports a mistake in it.
+    pub fn deadline(&self, variables: &Variables) -> Option<Duration> {
+        let durations = Durations { variables, context: &ChildContext::default() };
+        self.overrides.deadline.or_else(|| durations.own(&self.loaded.config.deadline).ok()?)
     }
 
     pub(super) fn is_strict(&self) -> bool {

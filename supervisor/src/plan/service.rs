@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use neo_harness_runstate::internal::model::{
-    DEFAULT_GRACE, Protocol, Role, ServiceState, ServiceView, StopPolicy,
+    DEFAULT_GRACE, Protocol, Role, ServiceKind, ServiceState, ServiceView, StopPolicy,
 };
 use nix::sys::signal::Signal;
 
@@ -36,14 +36,21 @@ pub struct ServiceRules {
     pub may_exit: bool,
     /// Whether each start gives the run new variables.
     pub captures: bool,
-    pub external: bool,
-    pub reuse: bool,
-    /// Whether what it reuses may be another worktree's.
-    pub reuse_anywhere: bool,
+    /// What it is if the run starts it.
+    pub kind: ServiceKind,
+    pub reuse: ReuseRule,
     pub ready_timeout: Option<Duration>,
     pub live_timeout: Duration,
     pub stop: StopPolicy<CommandConfig>,
     pub stop_status: Option<Vec<i32>>,
+}
+
+/// Whose server may stand in for a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReuseRule {
+    Never,
+    NotOtherWorktrees,
+    Anywhere,
 }
 
 #[derive(Debug)]
@@ -95,11 +102,12 @@ impl ServiceRules {
             autostart: config.autostart != Some(false),
             may_exit: is_on(config.may_exit),
             captures: false,
-            external: is_on(config.external),
-            reuse: config.reuse.is_some_and(|reuse| reuse != Reuse::Switch(false))
-                && !request.is_strict()
-                && !request.is_isolated(),
-            reuse_anywhere: config.reuse == Some(Reuse::From(ReuseScope::Anywhere)),
+            kind: if is_on(config.external) { ServiceKind::External } else { ServiceKind::Tree },
+            reuse: match config.reuse.filter(|_| !request.is_strict() && !request.is_isolated()) {
+                None | Some(Reuse::Switch(false)) => ReuseRule::Never,
+                Some(Reuse::Switch(true)) => ReuseRule::NotOtherWorktrees,
+                Some(Reuse::From(ReuseScope::Anywhere)) => ReuseRule::Anywhere,
+            },
             ready_timeout: match (role, own_ready_timeout) {
                 (Role::Oneshot, None) => None,
                 (_, own) => (request.overrides.ready_timeout)
@@ -122,6 +130,10 @@ impl ServiceRules {
         })
     }
 
+    pub fn may_reuse(&self) -> bool {
+        self.reuse != ReuseRule::Never
+    }
+
     /// The service before anything has happened to it.
     pub fn view(&self, log: PathBuf) -> ServiceView {
         ServiceView {
@@ -135,7 +147,7 @@ impl ServiceRules {
             protocol: Default::default(),
             ports: Default::default(),
             binds: Vec::new(),
-            external: self.external,
+            kind: self.kind,
             serves: Vec::new(),
             sockets: Vec::new(),
             log,
@@ -143,9 +155,9 @@ impl ServiceRules {
             starts: 0,
             deaths: 0,
             may_exit: self.may_exit,
+            has_exited: false,
             start_error: None,
             live_timeout: Some(self.live_timeout),
-            last_death: None,
             last_failure: serde_json::Value::Null,
             live: None,
         }

@@ -15,7 +15,7 @@ use super::service::{ServicePlan, ServiceRules};
 use super::users::Users;
 use super::variables::Variables;
 use crate::config::{Checkout, CommandConfig, OnCrash, Sources};
-use crate::model::{Request, is_github_actions};
+use crate::model::{Mode, Request, is_github_actions};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -70,10 +70,11 @@ pub struct RunRules {
     /// They run one after another.
     pub tests: Vec<TestRules>,
     pub deadline: Option<Duration>,
+    /// How much of that the launcher has used before the run began.
+    pub time_spent: Duration,
     pub holds_on_failure: bool,
     pub strict: bool,
-    /// Whether, once the run is ready, one service's death leaves the others running.
-    pub outlives_deaths: bool,
+    pub mode: Mode,
     /// Whether a SIGTERM after a SIGINT changes nothing. GitHub's runner sends both to a cancelled
     /// job, and nobody means by that to cut a stop command short.
     pub expects_both_signals: bool,
@@ -120,7 +121,7 @@ impl Plan {
         }
     }
 
-    pub fn rules(&self, outlives_deaths: bool) -> Rules {
+    pub fn rules(&self, mode: Mode, time_spent: Duration) -> Rules {
         Rules {
             services: self.services.iter().map(|service| service.rules.clone()).collect(),
             order: self.order.clone(),
@@ -133,7 +134,8 @@ impl Plan {
                 deadline: self.deadline,
                 holds_on_failure: self.holds_on_failure,
                 strict: self.strict,
-                outlives_deaths,
+                mode,
+                time_spent,
                 expects_both_signals: is_github_actions()
                     && self.services.iter().any(|service| service.rules.stop.command.is_some()),
             },

@@ -68,8 +68,7 @@ impl StackRequest {
         let suites = config.test.iter().chain(config.tests.iter().flat_map(|all| all.values()));
         let mut needs = suites.flat_map(|suite| &suite.needs).flat_map(At::items);
         // Services from flags replace the file's, and with them what its suites say of those.
-        let is_replaced =
-            config.services.iter().flat_map(|all| all.keys()).any(|name| name.span.is_none());
+        let is_replaced = self.has_own_services();
         match needs.find(|need| !is_replaced && services().all(|name| name != need.as_str())) {
             Some(need) => Err(ConfigError::new(format!(
                 "`needs` names `{}`, which is no service",

@@ -55,17 +55,44 @@ impl Address {
     }
 }
 
-/// A pass, or what was heard instead, as a phrase that follows the probe's label.
-pub type ProbeResult = Result<(), String>;
+pub type ProbeResult = Result<(), Complaint>;
 
-pub(super) const NO_ANSWER_IN_TIME: &str = "did not answer in time";
+/// Why a try did not pass.
+#[derive(Clone, Debug)]
+pub struct Complaint {
+    pub heard: Heard,
+    /// A phrase that follows the probe's label.
+    pub text: String,
+}
 
-pub(super) fn explain(error: &io::Error) -> String {
-    match error.kind() {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Heard {
+    /// An HTTP answer that the probe rejects.
+    Answer,
+    TlsError,
+    /// Nothing, within the time allowed.
+    Silence,
+    Other,
+}
+
+impl Complaint {
+    pub(super) fn silence() -> Self {
+        Self { heard: Heard::Silence, text: "did not answer in time".to_owned() }
+    }
+}
+
+impl From<String> for Complaint {
+    fn from(text: String) -> Self {
+        Self { heard: Heard::Other, text }
+    }
+}
+
+pub(super) fn explain(error: &io::Error) -> Complaint {
+    Complaint::from(match error.kind() {
+        io::ErrorKind::TimedOut => return Complaint::silence(),
         io::ErrorKind::ConnectionRefused => "refused the connection".to_owned(),
         io::ErrorKind::NotFound => "is not there".to_owned(),
-        io::ErrorKind::TimedOut => NO_ANSWER_IN_TIME.to_owned(),
         io::ErrorKind::WouldBlock => "has a full queue of connections".to_owned(),
         _ => format!("failed: {error}"),
-    }
+    })
 }

@@ -37,9 +37,9 @@ impl FileHistory {
         let unchanged = earlier.filter(|(earlier, _)| *earlier == stamp);
         let (_, since) = self.latest.insert(unchanged.unwrap_or((stamp, Instant::now())));
         if Some(stamp) == self.before_start {
-            Err("is left from before the start".to_owned())
+            Err("is left from before the start".to_owned().into())
         } else if since.elapsed() < stable {
-            Err(format!("has changed in the last {}", humantime::format_duration(stable)))
+            Err(format!("has changed in the last {}", humantime::format_duration(stable)).into())
         } else {
             Ok(())
         }

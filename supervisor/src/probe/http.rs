@@ -12,16 +12,13 @@ use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{Connector, NextTimeout, TcpConnector};
 use ureq::{Agent, Error};
 
-use super::address::{Address, ProbeResult, explain};
+use super::address::{Address, Complaint, Heard, ProbeResult, explain};
 use super::tls::{TlsConnector, Trust, explain_tls};
 use super::unix_transport::UnixConnector;
-use crate::probe::address::NO_ANSWER_IN_TIME;
 
 /// How much of a body `contains` searches.
 const SEARCHED: u64 = 1 << 20;
 const QUOTED: usize = 200;
-/// Starts every complaint about an answer that came.
-pub(super) const ANSWERED: &str = "answered";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct HttpCheck {
@@ -46,8 +43,8 @@ impl HttpCheck {
     pub fn attempt(&self, timeout: Duration) -> ProbeResult {
         let response = self.send(timeout).map_err(|error| match error {
             Error::Io(cause) => explain_tls(&cause).unwrap_or_else(|| explain(&cause)),
-            Error::Timeout(_) => NO_ANSWER_IN_TIME.to_owned(),
-            other => format!("failed: {other}"),
+            Error::Timeout(_) => Complaint::silence(),
+            other => format!("failed: {other}").into(),
         })?;
         let status = response.status().as_u16();
         let is_expected = match self.statuses.as_slice() {
@@ -70,16 +67,17 @@ impl HttpCheck {
         }
     }
 
-    fn complaint(&self, status: u16, body: &str, is_expected: bool) -> String {
+    fn complaint(&self, status: u16, body: &str, is_expected: bool) -> Complaint {
         let body: String = body.trim().chars().take(QUOTED).collect();
         let body = body.split_whitespace().collect::<Vec<_>>().join(" ");
-        match &self.contains {
+        let text = match &self.contains {
             Some(text) if is_expected => {
-                format!("{ANSWERED} {status} \"{body}\", without \"{text}\"")
+                format!("answered {status} \"{body}\", without \"{text}\"")
             }
-            _ if body.is_empty() => format!("{ANSWERED} {status}"),
-            _ => format!("{ANSWERED} {status} \"{body}\""),
-        }
+            _ if body.is_empty() => format!("answered {status}"),
+            _ => format!("answered {status} \"{body}\""),
+        };
+        Complaint { heard: Heard::Answer, text }
     }
 
     fn send(&self, timeout: Duration) -> Result<ureq::http::Response<ureq::Body>, Error> {

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use mio::Waker;
 
-use super::address::{Address, ProbeResult, explain};
+use super::address::{Address, Complaint, Heard, ProbeResult, explain};
 use super::check::{Check, Probe};
 use super::file::FileHistory;
 use super::holder::Listeners;
-use super::tls::TLS_ERROR;
 use crate::model::ProbeAnswer;
 use crate::sys;
 
@@ -53,7 +52,7 @@ struct Attempts {
     probe: Probe,
     file: FileHistory,
     has_passed: bool,
-    heard: String,
+    complaint: Complaint,
     tries: u32,
     /// `None` while only word from outside can change anything.
     next: Option<Instant>,
@@ -108,10 +107,10 @@ impl Round {
 
     /// The probes that have not passed yet, each with the complaint of its last try. That is
     /// `None` if the latest try has not come back.
-    pub(super) fn complaints(&self) -> impl Iterator<Item = (&Probe, Option<&str>)> {
+    pub(super) fn complaints(&self) -> impl Iterator<Item = (&Probe, Option<&Complaint>)> {
         self.open().map(|attempts| {
             let is_waiting = attempts.tries == 0 || attempts.is_hanging();
-            (&attempts.probe, (!is_waiting).then_some(attempts.heard.as_str()))
+            (&attempts.probe, (!is_waiting).then_some(&attempts.complaint))
         })
     }
 
@@ -189,7 +188,7 @@ impl Attempts {
                 Check::File { path, .. } => FileHistory::before_start(path),
                 _ => FileHistory::default(),
             },
-            heard: match &probe.check {
+            complaint: Complaint::from(match &probe.check {
                 Check::Log(pattern) if pattern.count > 1 => {
                     format!("has matched fewer than {} lines", pattern.count)
                 }
@@ -199,7 +198,7 @@ impl Attempts {
                 Check::Log(_) => "has matched no line".to_owned(),
                 Check::Notify => "has not got READY=1".to_owned(),
                 _ => "has not answered".to_owned(),
-            },
+            }),
             next: (!matches!(probe.check, Check::Log(_) | Check::Notify)).then_some(now),
             probe: probe.clone(),
             has_passed: false,
@@ -233,7 +232,7 @@ impl Attempts {
         self.next = Some(self.last + self.pause(began));
         match heard {
             Ok(()) => self.has_passed = true,
-            Err(heard) => self.heard = heard,
+            Err(complaint) => self.complaint = complaint,
         }
     }
 
@@ -262,7 +261,7 @@ impl Attempts {
         let in_background = |attempt: Box<dyn FnOnce() -> ProbeResult + Send>| {
             let reply = reply();
             let thread = std::thread::Builder::new().spawn(move || reply.send(attempt()));
-            thread.err().map(|cause| Err(format!("could not be tried: {cause}")))
+            thread.err().map(|cause| Err(format!("could not be tried: {cause}").into()))
         };
         let phrase = |result: std::io::Result<()>| result.map_err(|cause| explain(&cause));
         match self.probe.check.clone() {
@@ -272,7 +271,7 @@ impl Attempts {
                 Listeners::default()
                     .is_bound(at)
                     .then_some(())
-                    .ok_or_else(|| "is not bound".to_owned()),
+                    .ok_or_else(|| "is not bound".to_owned().into()),
             ),
             Check::File { path, stable } => Some(self.file.look(&path, stable)),
             Check::Tcp(remote) => in_background(Box::new(move || {
@@ -295,12 +294,12 @@ impl Attempts {
 
     fn answer(&self) -> ProbeAnswer {
         let hint = match self.probe.check {
-            Check::Http(_) if !self.heard.starts_with(TLS_ERROR) => None,
+            Check::Http(_) if self.complaint.heard != Heard::TlsError => None,
             _ => self.probe.hint,
         };
         let heard = match self.is_hanging() && self.tries > 0 {
-            true => format!("is slow to answer; before that it {}", self.heard),
-            false => self.heard.clone(),
+            true => format!("is slow to answer; before that it {}", self.complaint.text),
+            false => self.complaint.text.clone(),
         };
         ProbeAnswer { probe: self.probe.label.clone(), heard, tries: self.tries, hint }
     }

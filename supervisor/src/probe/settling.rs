@@ -48,6 +48,11 @@ pub fn await_rest(pids: impl Iterator<Item = i32>) -> Vec<i32> {
     pids.filter(is_lost).collect()
 }
 
+/// Whether nothing below this anchor has work to do.
+pub(super) fn is_at_rest(anchor: i32) -> bool {
+    !may_be_dying(anchor, Duration::ZERO)
+}
+
 /// A fatal signal makes its target runnable at once, and a child's death wakes its parent. So
 /// a tree that is asleep, read from the leaves up, has no death under way.
 fn may_be_dying(anchor: i32, waited: Duration) -> bool {

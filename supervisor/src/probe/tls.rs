@@ -19,6 +19,8 @@ use ureq::unversioned::transport::{
     TransportAdapter,
 };
 
+use super::address::{Complaint, Heard};
+
 /// Whose certificates pass.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Trust {
@@ -44,16 +46,22 @@ impl Trust {
     }
 }
 
-/// Starts every answer that is about TLS.
-pub const TLS_ERROR: &str = "gave a TLS error";
-
-pub fn explain_tls(error: &io::Error) -> Option<String> {
-    let cause = error.get_ref()?.downcast_ref::<rustls::Error>()?.to_string();
-    let cause = match cause.contains("CaUsedAsEndEntity") || cause.contains("UnknownIssuer") {
-        true => "its certificate is self-signed, or from an unknown issuer",
-        false => &cause,
+pub fn explain_tls(error: &io::Error) -> Option<Complaint> {
+    let cause = match error.get_ref()?.downcast_ref::<rustls::Error>()? {
+        cause if is_untrusted(cause) => "its certificate is self-signed, or from an unknown issuer",
+        cause => &cause.to_string(),
     };
-    Some(format!("{TLS_ERROR}: {cause}"))
+    Some(Complaint { heard: Heard::TlsError, text: format!("gave a TLS error: {cause}") })
+}
+
+fn is_untrusted(error: &rustls::Error) -> bool {
+    match error {
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => true,
+        rustls::Error::InvalidCertificate(CertificateError::Other(cause)) => {
+            cause.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
+        }
+        _ => false,
+    }
 }
 
 // rustls frowns on ring for its lack of post-quantum key exchange. A readiness probe has no secret

@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::logs::Follower;
-use crate::model::{brief_duration, plain};
+use crate::model::{LogPart, brief_duration, plain};
 
 const REDRAW: Duration = Duration::from_millis(100);
 const MOST_LIVE_LINES: usize = 12;
@@ -46,6 +46,8 @@ struct Work {
     followers: BTreeMap<usize, (String, Follower)>,
     grown: BTreeSet<usize>,
     ended: BTreeSet<usize>,
+    /// Whether the followed logs must be looked at, since nobody says when they grow.
+    is_polling: bool,
     has_work: bool,
     is_printing: bool,
     /// Tells an idle thread to end.
@@ -117,6 +119,26 @@ impl Console {
             } else {
                 work.ended.remove(&service)
             };
+        });
+    }
+
+    /// Copies what these services write from now on, until `end_polling`.
+    pub fn poll(&mut self, logs: &[(String, LogPart)]) {
+        self.update(|work| {
+            for (service, (name, LogPart { path, start })) in logs.iter().enumerate() {
+                let new = || (format!("{name} |"), Follower::new(path.clone()).starting_at(*start));
+                work.followers.entry(service).or_insert_with(new);
+            }
+            work.is_polling = true;
+        });
+    }
+
+    pub fn end_polling(&mut self) {
+        self.update(|work| {
+            if std::mem::take(&mut work.is_polling) {
+                work.grown.extend(work.followers.keys());
+                work.ended.extend(work.followers.keys());
+            }
         });
     }
 
@@ -192,7 +214,7 @@ impl Printer {
             while self.print_some() {}
             let is_idle = |work: &mut Work| !work.has_work && !work.is_dismissed;
             let work = self.shared.lock();
-            if work.live.is_empty() {
+            if work.live.is_empty() && !work.is_polling {
                 let woken = self.shared.changed.wait_while(work, is_idle);
                 if std::mem::take(&mut woken.unwrap_or_else(PoisonError::into_inner).is_dismissed) {
                     return;
@@ -224,6 +246,8 @@ impl Printer {
 
     fn take_work(&self) -> (String, Option<String>) {
         let mut work = self.shared.lock();
+        let polled: Vec<_> = work.followers.keys().copied().filter(|_| work.is_polling).collect();
+        work.grown.extend(polled);
         let Work { lines, live, followers, grown, ended, has_work, is_printing, .. } = &mut *work;
         let mut text = String::new();
         // One piece of each log in turn, so that a flood buries neither the others nor our lines.

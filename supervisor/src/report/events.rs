@@ -55,7 +55,7 @@ pub fn line(event: &Event, summary: &Summary) -> Option<String> {
             ("failure", None, json!({"kind": failure.kind, "service": failure.service}))
         }
         Event::HeldAfterFailure(ending) => ("held", None, json!({"exitCode": ending.exit_code})),
-        Event::Cancelled(signal) => ("cancelled", None, json!({"signal": signal.as_str()})),
+        Event::Cancelled(cause) => ("cancelled", None, json!({"signal": cause.signal().as_str()})),
         Event::RunEnded { ending, .. } => {
             ("run_ended", None, json!({"outcome": ending.outcome, "exitCode": ending.exit_code}))
         }
@@ -66,6 +66,7 @@ pub fn line(event: &Event, summary: &Summary) -> Option<String> {
         | Event::StillWaiting { .. }
         | Event::WaitAbandoned { .. }
         | Event::AllReady
+        | Event::Released
         | Event::TestPrepared { .. }
         | Event::TestBegins(_)
         | Event::TestJudged(_)

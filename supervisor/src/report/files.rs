@@ -1,20 +1,21 @@
 //! The reports that go to files.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use neo_harness_runstate::internal::model::RunInfo;
 
 use super::document::Report;
 use super::html::Page;
 use super::summary::Summary;
 use super::{events, github, junit};
-use crate::model::{Ending, Event, Failure, is_github_actions};
+use crate::model::{Ending, Event, Failure};
 use crate::plan::Plan;
 use crate::sys::{
-    descriptor_named, is_inherited, is_stream, make_parent, open_to_append, release_inherited,
-    replace_file, restore_if_removed,
+    descriptor_named, is_callers_stream, is_fifo, is_inherited, is_stream, make_parent,
+    open_to_append, replace_file, restore_if_removed, write_patiently,
 };
 
 /// Each is near the start of one of the formats.
@@ -40,24 +41,38 @@ pub struct ReportPaths {
     pub junit: Option<PathBuf>,
     pub events: Option<PathBuf>,
     pub html: Option<PathBuf>,
+    pub step_summary: Option<PathBuf>,
+}
+
+/// A report that is written whole.
+struct Document {
+    path: PathBuf,
+    format: Format,
+    /// A stream is opened at the start, so that a FIFO without a reader is refused then.
+    stream: Option<File>,
 }
 
 #[derive(Default)]
 pub struct ReportFiles {
-    /// The reports that are written whole.
-    documents: Vec<(PathBuf, Format)>,
+    documents: Vec<Document>,
     /// It is told of the run only if it is to be written.
     page: Page,
     events: Option<(PathBuf, File)>,
-    /// What could not be written, and the summary does not say yet.
-    pub problems: Vec<String>,
+    /// With its open file, if it is a FIFO.
+    step_summary: Option<(PathBuf, Option<File>)>,
+    problems: Problems,
 }
+
+/// Each file that could not be written is told of once, and has `None` from then on.
+#[derive(Default)]
+struct Problems(IndexMap<PathBuf, Option<Failure>>);
 
 impl ReportFiles {
     /// Writes the reports as `error` at once, so that a run that is killed leaves no old pass.
     pub fn begin(paths: ReportPaths, summary: &Summary) -> Self {
         let mut files = Self::default();
-        let ReportPaths { report, junit, events, html } = paths;
+        let problems = &mut files.problems;
+        let ReportPaths { report, junit, events, html, step_summary } = paths;
         let [report, junit, events, html] = [report, junit, events, html].map(|path| {
             let path = path.map(|path| std::path::absolute(&path).unwrap_or(path))?;
             // By the time of writing, the number could be that of a file of our own.
@@ -67,23 +82,37 @@ impl ReportFiles {
                 }
                 _ => Ok(()),
             };
-            note(&mut files.problems, &path, checked).map(|()| path)
+            problems.note(&path, checked).map(|()| path)
         });
         if let Some(path) = repeated(&[&report, &junit, &events, &html]) {
             let advice = "give --report, --junit, --events and --html a file each";
-            files.problems.push(format!("{} is named twice; {advice}", path.display()));
+            let failure = Failure::setup(format!("{} is named twice; {advice}", path.display()));
+            problems.0.insert(path.clone(), Some(failure));
         }
-        files.documents.extend(report.map(|path| (path, Format::Json)));
-        files.documents.extend(junit.map(|path| (path, Format::Junit)));
-        files.documents.extend(html.map(|path| (path, Format::Html)));
+        let document = |(path, format): (Option<PathBuf>, Format)| {
+            let path = path?;
+            let stream = is_stream(&path).then(|| open_to_append(&path)).transpose();
+            Some(Document { stream: problems.note(&path, stream)?, path, format })
+        };
+        let documents = [(report, Format::Json), (junit, Format::Junit), (html, Format::Html)];
+        files.documents = documents.into_iter().filter_map(document).collect();
+        files.step_summary = step_summary.and_then(|path| {
+            let fifo = is_fifo(&path).then(|| open_to_append(&path)).transpose();
+            problems.note(&path, fifo).map(|fifo| (path, fifo))
+        });
         files.replace_documents(summary);
         if let Some(path) = events {
             let fresh = || make_parent(&path).and_then(|()| File::create(&path)).map(drop);
             let opened = if is_stream(&path) { Ok(()) } else { fresh() }
                 .and_then(|()| open_to_append(&path));
-            files.events = note(&mut files.problems, &path, opened).map(|file| (path, file));
+            files.events = files.problems.note(&path, opened).map(|file| (path, file));
         }
         files
+    }
+
+    /// The next report that could not be written.
+    pub fn take_problem(&mut self) -> Option<Failure> {
+        self.problems.0.values_mut().find_map(Option::take)
     }
 
     /// Learns of the services, once the run has begun.
@@ -94,7 +123,7 @@ impl ReportFiles {
     }
 
     fn wants_page(&self) -> bool {
-        self.documents.iter().any(|(_, format)| *format == Format::Html)
+        self.documents.iter().any(|document| document.format == Format::Html)
     }
 
     /// Whether a run has written this file.
@@ -120,22 +149,18 @@ impl ReportFiles {
 
     /// A detached run must hold none of its caller's streams, since their readers wait for the
     /// end. Nobody waits on a regular file. Returns the documents that will go unwritten.
-    pub fn release_streams(&mut self) -> io::Result<Vec<PathBuf>> {
+    pub fn release_streams(&mut self) -> Vec<PathBuf> {
         let is_passed_file = |path: &Path| descriptor_named(path).is_some() && path.is_file();
-        let events = self.events.take_if(|(path, _)| is_stream(path) && !is_passed_file(path));
-        let is_passed_stream =
-            |path: &&PathBuf| descriptor_named(path).is_some() && !path.is_file();
-        let paths = self.documents.iter().map(|(path, _)| path);
-        let unwritten: Vec<_> = paths.filter(is_passed_stream).cloned().collect();
-        let released = unwritten.iter().chain(events.as_ref().map(|(path, _)| path));
-        released.filter_map(|path| descriptor_named(path)).try_for_each(release_inherited)?;
-        Ok(unwritten)
+        self.events.take_if(|(path, _)| is_stream(path) && !is_passed_file(path));
+        let is_callers =
+            |it: &mut Document| is_callers_stream(&it.path) && !is_passed_file(&it.path);
+        self.documents.extract_if(.., is_callers).map(|document| document.path).collect()
     }
 
     /// A report that cannot be written fails the run, and the others must say so. What cannot be
     /// taken back therefore goes last, and the files are written again if anything has failed.
-    /// `fail` gives the run's ending after one more failure. Returns whether it was called.
-    pub fn finish(&mut self, summary: &mut Summary, fail: Fail<'_>) -> bool {
+    /// `fail` gives the run's ending after one more failure.
+    pub fn finish(&mut self, summary: &mut Summary, fail: Fail<'_>) {
         let failures = summary.failures.len();
         self.replace_documents(summary);
         self.report_problems(summary, fail);
@@ -143,60 +168,68 @@ impl ReportFiles {
         if self.events.as_ref().is_some_and(|(path, _)| is_stream(path)) {
             self.close_events(summary, fail);
         }
-        for (path, format) in self.documents.clone().iter().filter(|(path, _)| is_stream(path)) {
-            note(&mut self.problems, path, append(path, &format.render(summary, &self.page)));
+        let streams: Vec<_> = self.documents.extract_if(.., |it| it.stream.is_some()).collect();
+        for Document { path, format, stream } in streams {
+            let text = format.render(summary, &self.page);
+            let written = stream.iter().try_for_each(|it| write_patiently(it, text.as_bytes()));
+            self.problems.note(&path, written);
             self.report_problems(summary, fail);
         }
         self.close_events(summary, fail);
-        let is_changed = summary.failures.len() > failures;
-        if is_changed {
+        if summary.failures.len() > failures {
             self.replace_documents(summary);
         }
-        is_changed
+        // A step summary is a courtesy, so a failure to write it fails nothing.
+        if let Some((path, fifo)) = self.step_summary.take() {
+            let text = github::step_summary(summary);
+            let file = fifo.map_or_else(|| open_to_append(&path), Ok);
+            let _ = file.and_then(|file| write_patiently(&file, text.as_bytes()));
+        }
+    }
+
+    pub fn omit_step_summary(&mut self) {
+        self.step_summary = None;
     }
 
     fn close_events(&mut self, summary: &mut Summary, fail: Fail<'_>) {
         self.write_event(&Event::RunEnded { ending: summary.ending, logs: None }, summary);
         if let Some((path, file)) = self.events.take() {
-            note(&mut self.problems, &path, restore_if_removed(&file, &path));
+            self.problems.note(&path, restore_if_removed(&file, &path));
         }
         self.report_problems(summary, fail);
     }
 
     /// Turns the problems into failures of the run.
     fn report_problems(&mut self, summary: &mut Summary, fail: Fail<'_>) {
-        while let Some(problem) = self.problems.pop() {
-            let failure = Failure::setup(problem);
-            if !summary.failures.contains(&failure) {
-                let (ending, event) = (fail(failure.clone()), Event::Failure(failure));
-                summary.absorb(&event);
-                summary.absorb(&Event::RunEnded { ending, logs: None });
-                self.write_event(&event, summary);
-            }
+        while let Some(failure) = self.take_problem() {
+            let (ending, event) = (fail(failure.clone()), Event::Failure(failure));
+            summary.absorb(&event);
+            summary.absorb(&Event::RunEnded { ending, logs: None });
+            self.write_event(&event, summary);
         }
     }
 
     fn write_event(&mut self, event: &Event, summary: &Summary) {
-        if let Some((path, file)) = &mut self.events
+        if let Some((path, file)) = &self.events
             && let Some(line) = events::line(event, summary)
-            && note(&mut self.problems, path, file.write_all(line.as_bytes())).is_none()
+            && self.problems.note(path, write_patiently(file, line.as_bytes())).is_none()
         {
             self.events = None;
         }
     }
 
     fn replace_documents(&mut self, summary: &Summary) {
-        for (path, format) in self.documents.iter().filter(|(path, _)| !is_stream(path)) {
-            note(&mut self.problems, path, replace_file(path, &format.render(summary, &self.page)));
+        for Document { path, format, .. } in self.documents.iter().filter(|it| it.stream.is_none())
+        {
+            self.problems.note(path, replace_file(path, &format.render(summary, &self.page)));
         }
     }
+}
 
-    /// A step summary is a courtesy, so a failure to write it fails nothing.
-    pub fn add_step_summary(summary: &Summary) {
-        if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|_| is_github_actions())
-        {
-            let _ = append(Path::new(&path), &github::step_summary(summary));
-        }
+impl Problems {
+    fn note<T>(&mut self, path: &Path, result: io::Result<T>) -> Option<T> {
+        let failure = |cause| Failure::setup(format!("cannot write {}: {cause}", path.display()));
+        result.map_err(|cause| self.0.entry(path.into()).or_insert(Some(failure(cause)))).ok()
     }
 }
 
@@ -218,12 +251,4 @@ fn json(summary: &Summary) -> String {
 fn repeated<'a>(paths: &[&'a Option<PathBuf>]) -> Option<&'a PathBuf> {
     let given = || paths.iter().filter_map(|path| path.as_ref());
     given().find(|path| given().filter(|other| other == path).count() > 1 && !is_stream(path))
-}
-
-fn note<T>(problems: &mut Vec<String>, path: &Path, result: io::Result<T>) -> Option<T> {
-    result.map_err(|cause| problems.push(format!("cannot write {}: {cause}", path.display()))).ok()
-}
-
-fn append(path: &Path, text: &str) -> io::Result<()> {
-    open_to_append(path)?.write_all(text.as_bytes())
 }

@@ -2,6 +2,7 @@
 
 mod console;
 mod document;
+mod errors;
 mod events;
 mod excerpt;
 mod files;
@@ -10,7 +11,6 @@ mod html;
 mod junit;
 mod summary;
 mod terminal;
-mod verdict;
 mod window;
 
 pub use console::Tone;
@@ -18,5 +18,4 @@ pub use document::{Report, ServiceReport, TestReport};
 pub use excerpt::explain_problem;
 pub use files::{ReportFiles, ReportPaths};
 pub use summary::Summary;
-pub use terminal::{Terminal, Verbosity};
-pub use verdict::{ErrorReport, Verdict};
+pub use terminal::{Terminal, Verbosity, warn};

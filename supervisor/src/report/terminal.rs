@@ -8,8 +8,8 @@ use super::console::{Console, Tone};
 use super::github;
 use super::summary::{Summary, TestSummary};
 use crate::model::{
-    Action, Event, Exit, Intervention, Outcome, StartId, Who, brief_duration, is_github_actions,
-    listing, shortened_lines, stop_warnings,
+    Action, Conclusion, Event, Exit, Intervention, Outcome, StartId, Who, brief_duration,
+    is_github_actions, listing, shortened_lines, stop_warnings,
 };
 use crate::sys::TerminalModes;
 
@@ -36,6 +36,13 @@ pub struct Terminal {
     explained_failures: Option<usize>,
 }
 
+/// For a command that has no terminal of its own.
+pub fn warn(text: &str) {
+    let mut terminal = Terminal::new(Verbosity::default());
+    terminal.warn(text);
+    terminal.flush();
+}
+
 impl Terminal {
     pub fn new(verbosity: Verbosity) -> Self {
         Self { console: Console::new(), verbosity, modes: None, explained_failures: None }
@@ -47,6 +54,11 @@ impl Terminal {
 
     pub fn warn(&mut self, text: &str) {
         self.alert(Tone::Warning, "warning", &shortened_lines(text));
+    }
+
+    pub fn tell(&mut self, conclusion: &Conclusion) {
+        conclusion.warnings.iter().for_each(|warning| self.warn(warning));
+        conclusion.errors.iter().for_each(|error| self.error(&error.message));
     }
 
     fn alert(&mut self, tone: Tone, level: &str, text: &str) {
@@ -128,6 +140,12 @@ impl Terminal {
                 self.console.flush(HAND_OVER, HAND_OVER);
                 self.modes = TerminalModes::save();
             }
+            // These are another launcher's services, of whose output nobody tells us.
+            Event::TestPrepared { logs }
+                if self.verbosity.stream && summary.services.is_empty() =>
+            {
+                self.console.poll(logs)
+            }
             Event::HeldAfterFailure(_) => {
                 self.explain(summary);
                 self.explained_failures = Some(summary.failures.len());
@@ -150,7 +168,8 @@ impl Terminal {
                 }
                 stop_warnings(summary.name(*who), outcome).for_each(|text| self.warn(&text));
             }
-            Event::Cancelled(signal) => {
+            Event::Cancelled(cause) => {
+                let signal = cause.signal();
                 self.inform(
                     Tone::Warning,
                     "stopping",
@@ -185,6 +204,7 @@ impl Terminal {
     pub fn conclude(&mut self, summary: &Summary) {
         self.console.hide_waiting(None);
         if self.verbosity.stream {
+            self.console.end_polling();
             // Whoever cancels a run does not want to wait for its backlog.
             let is_cancelled = summary.ending.outcome == Outcome::Cancelled;
             self.console

@@ -1,4 +1,4 @@
-//! Watching the run that an `exec` is attached to.
+//! Watching the run that a launcher is attached to.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,15 +10,19 @@ use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
 use neo_harness_runstate::internal::store::{JournalReader, RunView};
 use neo_harness_runstate::internal::sys::{ExitWatch, readable_among};
 
-use crate::machine::{Look, Observation};
-use crate::model::Failure;
-use crate::probe::{Listeners, audit, await_rest, examine};
-use crate::sys;
+use crate::machine::{Observation, Purpose, Stage};
+use crate::model::{Failure, When};
+use crate::probe::final_check::{examine, examine_all};
+use crate::probe::{Listeners, await_rest};
+use crate::{control, sys};
 
 /// Closing a watch on a file takes 10 ms or more, which a quick command is spared.
 const QUICK_COMMAND: Duration = Duration::from_millis(250);
+/// How often the journal is read where it cannot be watched.
+const NEXT_READING: Duration = Duration::from_millis(50);
 
 pub struct AttachedRun {
+    pub(super) purpose: Purpose,
     journal: JournalReader,
     /// `None` if it is gone.
     launcher: Option<ExitWatch>,
@@ -31,8 +35,9 @@ pub struct AttachedRun {
 
 impl AttachedRun {
     /// The watches come before the first look, which shows that each is on the right process.
-    pub fn new(journal: JournalReader) -> Result<Self, Failure> {
+    pub fn new(journal: JournalReader, purpose: Purpose) -> Result<Self, Failure> {
         let RunView { info, services, .. } = journal.view();
+        control::check_release(info).map_err(Failure::setup)?;
         if !info.born.is_here() {
             let place = "another PID namespace, where its services cannot be watched";
             return Err(Failure::setup(format!("{} is in {place}", info.title())));
@@ -55,8 +60,12 @@ impl AttachedRun {
         };
         Ok(Self {
             launcher: ExitWatch::open(info.launcher).map_err(Failure::setup)?,
-            watch_journal_at: (!services.iter().all(is_covered))
-                .then(|| Instant::now() + QUICK_COMMAND),
+            watch_journal_at: match purpose {
+                Purpose::Tests if services.iter().all(is_covered) => None,
+                Purpose::Tests => Some(Instant::now() + QUICK_COMMAND),
+                Purpose::Client | Purpose::Worker => Some(Instant::now()),
+            },
+            purpose,
             journal_writes: None,
             exit_watches,
             journal,
@@ -82,15 +91,16 @@ impl AttachedRun {
         match &self.journal_writes {
             Some(writes) => while rustix::io::read(writes, &mut [0; 256]).is_ok() {},
             None if self.watch_journal_at.take_if(|at| *at <= now).is_some() => {
-                // Without the watch, the final check still finds every death.
+                // A user has only so many of these watches.
                 let writes = sys::watch_writes(self.journal.source()).ok();
                 self.journal_writes =
                     writes.filter(|writes| sys::register(registry, writes, token).is_ok());
+                self.watch_journal_at = self.journal_writes.is_none().then(|| now + NEXT_READING);
             }
             // A service has ended, and may be started again.
             None => drop(self.watch_journal_at.get_or_insert(now + QUICK_COMMAND)),
         }
-        self.observe(Look::Brief)
+        self.observe(Stage::Journal)
     }
 
     /// The journal as it is now.
@@ -98,19 +108,18 @@ impl AttachedRun {
         self.journal.refresh()
     }
 
-    /// With `Look::Serving`, the caller adds what its check has found.
-    pub(super) fn observe(&mut self, look: Look) -> Observation {
-        let when =
-            if look == Look::BeforeTest { "before the command began" } else { "during the test" };
+    /// With `Stage::Serving`, the caller adds what its check has found.
+    pub(super) fn observe(&mut self, stage: Stage) -> Observation {
+        let when = if stage == Stage::BeforeTest { When::BeforeCommand } else { When::DuringTest };
         let RunView { info, services, .. } = self.journal.refresh();
         let mut listeners = Listeners::default();
-        let failures = match look {
-            Look::Brief | Look::Serving => Vec::new(),
-            Look::BeforeTest => services
+        let failures = match stage {
+            Stage::Journal | Stage::Serving => Vec::new(),
+            Stage::BeforeTest => services
                 .iter()
                 .filter_map(|service| examine(service, &mut listeners, when))
                 .collect(),
-            Look::AfterTest => audit(services, when),
+            Stage::Alive => examine_all(services, when),
         };
         let spawn_of = |failure: &Failure| {
             services.iter().find(|it| failure.service.as_ref() == Some(&it.name))?.spawn
@@ -123,7 +132,7 @@ impl AttachedRun {
             findings.push((service.spawn, Failure::died(&service.name, None, when)));
         }
         let mut ending = Vec::new();
-        if look != Look::Brief || !findings.is_empty() {
+        if stage != Stage::Journal || !findings.is_empty() {
             ending = await_rest(services.iter().filter_map(|it| it.pgid).chain([info.launcher]));
         }
         let has_lost_its_anchor = |service: &&ServiceView| {
@@ -135,6 +144,6 @@ impl AttachedRun {
         let has_launcher_ended =
             ending.contains(&info.launcher) || self.launcher.as_ref().is_none_or(has_exited);
         let view = self.journal.refresh().clone();
-        Observation { view, findings, has_launcher_ended, is_complete: look != Look::Brief }
+        Observation { stage, view, findings, serving: Vec::new(), has_launcher_ended }
     }
 }

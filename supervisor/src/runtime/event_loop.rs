@@ -1,15 +1,12 @@
-//! The one loop: it performs the machine's effects, and turns what happens into its inputs.
+//! The one loop: it waits, and turns what happens into the machine's inputs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use mio::Token;
-use mio::{Events, Poll, Waker};
-use neo_harness_runstate::internal::model::{
-    Controller, RunInfo, ServiceState, ServiceView, StopOutcome, TestSettings,
-};
+use mio::{Events, Poll, Token, Waker};
+use neo_harness_runstate::internal::model::{RunInfo, ServiceState, ServiceView};
 use neo_harness_runstate::internal::store::{
     JournalEntry, Keep, LOG_LIMIT, LockedRun, keep_newest, times_path,
 };
@@ -18,7 +15,7 @@ use neo_harness_runstate::internal::sys::{expect_descriptors, make_room_for, rea
 use super::anchors::{AnchorChange, Task};
 use super::attached_run::AttachedRun;
 use super::children::Children;
-use super::evidence::{is_asked_to_keep_logs, keep_logs_after, test_prepared};
+use super::evidence::is_asked_to_keep_logs;
 use super::inbox::Inbox;
 use super::log_dir::LogLocks;
 use super::messages::Translator;
@@ -26,15 +23,15 @@ use super::network::{Network, outside_attempts_since};
 use super::options::{RunOptions, Work};
 use super::readiness::Readiness;
 use super::relay::Relay;
-use super::serving::ServingCheck;
 use super::state_watch::StateWatch;
 use super::triggers::Triggers;
-use crate::anchor::Order;
-use crate::control;
-use crate::machine::{Effect, End, Input, Look, Machine, Progress, ServiceInput, TestInput};
-use crate::model::{Answer, Ending, Event, Failure, Outcome, Request, RequestId, Who};
+use crate::control::{self, Asked};
+use crate::machine::{Attached, Input, Machine, Progress, Purpose};
+use crate::model::{
+    Answer, Conclusion, Ending, Event, Failure, Mode, Outcome, Request, RequestId, Who,
+};
 use crate::plan::{Plan, ServicePlan};
-use crate::probe::{audit, is_running};
+use crate::probe::final_check::ServingCheck;
 use crate::sys;
 
 /// Those between are anchors' pids, and those above belong to the control socket.
@@ -49,22 +46,21 @@ pub type Observer<'a> = &'a mut dyn FnMut(&Event);
 pub struct Runtime {
     pub info: RunInfo,
     pub triggers: Triggers,
-    machine: Machine,
-    children: Children,
-    readiness: Readiness,
-    serving: Option<ServingCheck>,
-    attached_to: Option<Box<AttachedRun>>,
-    server: Option<control::Server>,
+    pub(super) machine: Machine,
+    pub(super) children: Children,
+    pub(super) readiness: Readiness,
+    pub(super) serving: Option<ServingCheck>,
+    pub(super) attached_to: Option<Box<AttachedRun>>,
+    pub(super) server: Option<control::Server>,
     /// For a library's host, which has no server.
-    answers: HashMap<RequestId, Answer>,
+    pub(super) answers: HashMap<RequestId, Answer>,
     poll: Poll,
     polled: Events,
-    inbox: Inbox,
+    pub(super) inbox: Inbox,
     /// Written in one piece, before anything could look.
-    unwritten: Vec<JournalEntry>,
+    pub(super) unwritten: Vec<JournalEntry>,
     /// In a private network: how often something had tried to leave it when this run began.
     unrouted_before: Option<u64>,
-    keep_logs: bool,
     pub(super) log_locks: LogLocks,
 }
 
@@ -73,10 +69,9 @@ impl Runtime {
         mut plan: Plan,
         run: LockedRun,
         info: RunInfo,
-        options: RunOptions,
+        RunOptions { work, mode, adoption, tokens, follow_output, .. }: RunOptions,
+        triggers: &mut Triggers,
     ) -> io::Result<Self> {
-        let RunOptions { work, mut triggers, adoption, tokens, follow_output, has_client, .. } =
-            options;
         let attached_to = match work {
             Work::Stack(_) => None,
             Work::Exec(_, run) => Some(run),
@@ -88,14 +83,8 @@ impl Runtime {
         make_room_for(registry);
         // An anchor's channel, a port's reservation, and the final check's connection.
         expect_descriptors(registry, 3 * plan.services.len());
-        let mut server = None;
-        if info.controller == Controller::Commands {
-            triggers.open_control(&run.dir.control_path())?;
-            if attached_to.is_none() {
-                server =
-                    Some(control::Server::bind(&run.dir.control_socket_path(), registry, CONTROL)?);
-            }
-        }
+        let bind = || control::Server::bind(&run.dir.control_socket_path(), registry, CONTROL);
+        let server = (mode != Mode::Library).then(bind).transpose()?;
         if info.detached {
             let watch = StateWatch::open(&run.dir).map_err(|cause| {
                 plan.notes.push(format!(
@@ -106,7 +95,7 @@ impl Runtime {
         }
         triggers.register(registry, TRIGGERS)?;
         attached_to.iter().try_for_each(|run| run.register(registry, ATTACHED_RUN))?;
-        let rules = plan.rules(info.detached || has_client || info.controller == Controller::Host);
+        let rules = plan.rules(mode, triggers.began.elapsed());
         let views = plan.services.iter().map(ServicePlan::view).collect();
         let inbox = Inbox {
             inputs: triggers.take_signals().into_iter().chain([Input::Tick]).collect(),
@@ -117,18 +106,18 @@ impl Runtime {
         };
         let mut children = Children::new(plan, run, adoption, tokens, registry)?;
         children.follow_output = follow_output;
+        let attached = attached_to.as_ref().map(|run| Attached::new(run.view(), run.purpose));
         Ok(Self {
-            machine: Machine::new(rules, views, attached_to.as_ref().map(|run| run.view())),
+            machine: Machine::new(rules, views, attached),
             readiness: Readiness::new(Waker::new(registry, WAKER)?),
             serving: None,
             answers: HashMap::new(),
             polled: Events::with_capacity(256),
             unwritten: Vec::new(),
             unrouted_before,
-            keep_logs: false,
             log_locks: LogLocks::default(),
             info,
-            triggers,
+            triggers: std::mem::take(triggers),
             children,
             attached_to,
             server,
@@ -140,12 +129,6 @@ impl Runtime {
     pub(super) fn adopt_network(&mut self, network: Network, relays: Vec<Relay>) -> io::Result<()> {
         network.channels().try_for_each(|it| sys::register(self.poll.registry(), it, TRIGGERS))?;
         self.children.adopt_network(network, relays).inspect_err(|_| self.children.end_relays())
-    }
-
-    /// The variables for the command that has started the run, which is outside a private network.
-    pub fn exported(&mut self) -> BTreeMap<String, String> {
-        let Children { plan, network, .. } = &mut self.children;
-        network.as_mut().map_or_else(|| plan.exported(), |network| network.publish(plan))
     }
 
     pub fn plan(&self) -> &Plan {
@@ -213,8 +196,12 @@ impl Runtime {
     /// Ends a holding run as `down` would. A run whose user has failed keeps its logs.
     pub fn release(&mut self, has_user_failed: bool) {
         self.gather(Some(Duration::ZERO));
-        self.keep_logs = has_user_failed;
+        self.triggers.has_user_failed = has_user_failed;
         self.inbox.push(Input::Release);
+    }
+
+    pub fn fail(&mut self, failure: Failure) {
+        self.inbox.push(Input::Failed(failure));
     }
 
     /// Runs to the end, and clears the run's state.
@@ -229,7 +216,6 @@ impl Runtime {
         // The terminal signals the test and us together, but we may be told last.
         self.inbox.inputs.extend(self.triggers.take_signals());
         self.settle(observer);
-        self.server = None;
         self.children.end_relays();
         for &service in &self.children.long_logs {
             let log = &self.view(service).log;
@@ -245,13 +231,17 @@ impl Runtime {
             .into_iter()
             .for_each(|text| observer(&Event::Warning(text)));
         let dir = &self.children.run.dir;
-        if let Some(run) = &self.attached_to {
-            keep_logs_after(ending, &dir.state().run(run.view().info.id));
+        let has_failed = !matches!(ending.outcome, Outcome::Passed | Outcome::Cancelled)
+            || self.triggers.has_user_failed;
+        // A worker leaves that to the client that it works for. The run may have ended meanwhile.
+        if let Some(run) = self.attached_to.as_ref().filter(|run| run.purpose != Purpose::Worker)
+            && has_failed
+            && let Ok(journal) = dir.state().run(run.view().info.id).journal()
+        {
+            let _ = journal.append(&[JournalEntry::KeepLogs {}]);
         }
-        let is_forgettable =
-            ending.outcome == Outcome::Passed && !self.keep_logs && !is_asked_to_keep_logs(dir);
-        let logs =
-            self.children.run.dir.retire(if is_forgettable { Keep::Nothing } else { Keep::Logs });
+        let keeps = has_failed || ending.outcome != Outcome::Passed || is_asked_to_keep_logs(dir);
+        let logs = dir.retire(if keeps { Keep::Logs } else { Keep::Nothing });
         observer(&Event::RunEnded { ending, logs });
         ending
     }
@@ -262,10 +252,13 @@ impl Runtime {
         self.ending()
     }
 
-    /// Tells a `down` that waits how the run went. The last such word counts.
-    pub fn note_end(&self, end: JournalEntry) {
-        self.triggers.answer_down(&end);
+    /// Tells other commands how the run went. They have the journal open, or are connected.
+    pub fn conclude(&mut self, conclusion: Conclusion) {
+        let end = JournalEntry::Ended(serde_json::json!(conclusion));
         let _ = self.children.run.journal.append(&[end]);
+        if let Some(server) = self.server.take() {
+            server.end(conclusion, self.poll.registry());
+        }
     }
 
     pub fn ending(&self) -> Ending {
@@ -299,138 +292,7 @@ impl Runtime {
         }
     }
 
-    fn perform(&mut self, effect: Effect, observer: Observer<'_>) {
-        let Self { machine, children, readiness, inbox, triggers, .. } = self;
-        match effect {
-            Effect::Prepare(start) => match readiness.prepare(start, children) {
-                Ok(prepared) => inbox.progress(start, prepared),
-                Err(failure) => inbox.push_first(start, ServiceInput::Failed(failure)),
-            },
-            Effect::CheckPorts { start, trusts_reservation } => {
-                if let Some(taken) = readiness.check_ports(start, trusts_reservation, children) {
-                    inbox.push_first(start, ServiceInput::Progress(taken));
-                }
-            }
-            Effect::Spawn(who @ Who::Service(start)) => {
-                if let Err(cause) = readiness.spawn(start, children) {
-                    inbox.push_first(start, ServiceInput::Ended(End::Gone(StopOutcome::default())));
-                    inbox.push_first(
-                        start,
-                        ServiceInput::Failed(Failure::not_started(children.name(who), cause)),
-                    );
-                }
-            }
-            Effect::Spawn(Who::Test) => {
-                observer(&match &self.attached_to {
-                    Some(run) => test_prepared(run.view().services.iter()),
-                    None => test_prepared(machine.views()),
-                });
-                if let Err(cause) = children.spawn_test(machine.latest_test()) {
-                    inbox.push(Input::Failed(Failure::not_started(None, cause)));
-                    inbox.push(Input::Test(TestInput::Gone(StopOutcome::default())));
-                }
-            }
-            Effect::TakeExports(start) => {
-                let deadline = machine.time_limit();
-                let mut wait = |pipe: BorrowedFd<'_>| {
-                    let waited = triggers.wait_until_readable(pipe, deadline);
-                    waited.map_err(|inputs| inbox.inputs.extend(inputs)) == Ok(true)
-                };
-                if let Err(failure) = children.take_exports(start.service, &mut wait) {
-                    inbox.push_first(start, ServiceInput::Failed(failure));
-                }
-            }
-            Effect::Probe(start, probing) => readiness.probe(start, probing),
-            Effect::FindOccupants(start) => {
-                inbox.progress(start, readiness.find_occupants(start, children))
-            }
-            Effect::FindListeners(start) => {
-                inbox.progress(start, readiness.find_listeners(start, machine.view(start.service)))
-            }
-            Effect::EndProbing(start) => readiness.end(start, children),
-            Effect::Intervene(start, how) => {
-                children.anchors.order(Task::Child(Who::Service(start)), &Order::Intervene(how))
-            }
-            Effect::Stop(who, mode) => children.anchors.order(Task::Child(who), &Order::Stop(mode)),
-            Effect::SkipGrace => children.anchors.skip_grace(),
-            Effect::Audit => {
-                let when = if children.plan.tests().is_empty() {
-                    "after it was ready"
-                } else {
-                    "during the test"
-                };
-                inbox.push(Input::Audited(audit(
-                    &machine.views().cloned().collect::<Vec<_>>(),
-                    when,
-                )));
-            }
-            Effect::CheckListeners(start, view) => {
-                let found = audit(std::slice::from_ref(&view), "before it was asked to stop").pop();
-                // If the program itself has ended, its anchor tells how.
-                if let Some(failure) = found.filter(|_| is_running(&view)) {
-                    inbox.push_first(start, ServiceInput::Failed(failure));
-                }
-            }
-
-            Effect::CheckServing | Effect::Observe(Look::Serving) => {
-                let waker = readiness.waker.clone();
-                self.serving = Some(match &self.attached_to {
-                    Some(run) => ServingCheck::begin(run.view().services.iter(), waker),
-                    None => ServingCheck::begin(machine.views(), waker),
-                });
-                self.check_serving();
-            }
-            Effect::EndCheckingServing => self
-                .serving
-                .take()
-                .into_iter()
-                .for_each(|check| check.give_up(&readiness.commands, children)),
-            Effect::Observe(look) => {
-                let seen = self.attached_to.as_mut().map(|run| run.observe(look));
-                inbox.inputs.extend(seen.map(|seen| Input::Observed(seen.into())));
-            }
-            Effect::Note(entry) => self.unwritten.push(entry),
-            Effect::NoteVariables => {
-                let plan = &children.plan;
-                let outside_env = children.network.as_mut().map(|network| network.publish(plan));
-                let terms = TestSettings { outside_env, ..plan.test_terms() };
-                self.unwritten.push(JournalEntry::Ready { env: plan.exported(), terms });
-            }
-            Effect::WarnOfUnsetVariables => {
-                for (name, error) in children.plan.unexported() {
-                    observer(&Event::Warning(format!("`{name}` is left unset: {error}")));
-                }
-            }
-            Effect::WriteJournal => self.write_journal(),
-            Effect::Answer(id, answer) => match &mut self.server {
-                Some(server) => server.answer(id, answer),
-                None => drop(self.answers.insert(id, answer)),
-            },
-            Effect::Emit(event) => observer(&event),
-        }
-    }
-
-    fn check_serving(&mut self) {
-        let Self { machine, children, readiness, inbox, serving: Some(check), .. } = self else {
-            return;
-        };
-        let attached = self.attached_to.as_mut().map(|run| run.refresh());
-        let view = |index| attached.map_or_else(|| machine.view(index), |run| &run.services[index]);
-        let Some(findings) = check.turn(view, &mut readiness.commands, children, inbox) else {
-            return;
-        };
-        self.serving = None;
-        inbox.push(match &mut self.attached_to {
-            Some(run) => {
-                let mut seen = run.observe(Look::Serving);
-                seen.findings.extend(findings);
-                Input::Observed(seen.into())
-            }
-            None => Input::Audited(findings.into_iter().map(|(_, failure)| failure).collect()),
-        });
-    }
-
-    fn write_journal(&mut self) {
+    pub(super) fn write_journal(&mut self) {
         let LockedRun { journal, dir, .. } = &self.children.run;
         if let Err(cause) = journal.append(&std::mem::take(&mut self.unwritten)) {
             let problem =
@@ -465,7 +327,6 @@ impl Runtime {
     fn gather(&mut self, timeout: Option<Duration>) {
         let tokens = self.ready_tokens(timeout);
         let requests = self.receive_requests(&tokens);
-        requests.iter().for_each(|(_, request)| self.collect_deaths_before(request));
         let Self { machine, children, readiness, inbox, triggers, .. } = self;
         if tokens.contains(&TRIGGERS) || triggers.expires.is_some() {
             inbox.inputs.extend(triggers.take());
@@ -493,15 +354,25 @@ impl Runtime {
             children.anchors.reap_children();
         }
         readiness.turn(machine, children, inbox);
-        inbox.inputs.extend(requests.into_iter().map(|(id, request)| Input::Request(id, request)));
+        inbox.inputs.extend(requests);
         self.check_serving();
+        // Whoever ends the run is told of the deaths that came with that word.
+        let inputs = self.inbox.inputs.make_contiguous();
+        inputs.sort_by_key(|input| matches!(input, Input::Release | Input::Down));
         self.inbox.push(Input::Tick);
     }
 
-    fn receive_requests(&mut self, tokens: &[Token]) -> Vec<(RequestId, Request)> {
-        let Some(server) = &mut self.server else { return Vec::new() };
-        let tokens = tokens.iter().filter(|&&token| token >= CONTROL);
-        tokens.filter_map(|&token| server.listen(token, self.poll.registry())).collect()
+    fn receive_requests(&mut self, tokens: &[Token]) -> Vec<Input> {
+        let receive = |&token: &Token| {
+            Some(match self.server.as_mut()?.listen(token, self.poll.registry())? {
+                Asked::Down => Input::Down,
+                Asked::Request(id, request) => {
+                    self.collect_deaths_before(&request);
+                    Input::Request(id, request)
+                }
+            })
+        };
+        tokens.iter().filter(|&&token| token >= CONTROL).filter_map(receive).collect()
     }
 
     fn ready_tokens(&mut self, mut timeout: Option<Duration>) -> Vec<Token> {

@@ -3,10 +3,10 @@
 use std::io::Read;
 
 use neo_harness_runstate::internal::model::{Role, ServiceView};
-use neo_harness_runstate::internal::store::{JournalEntry, RunDir, RunView};
+use neo_harness_runstate::internal::store::{RunDir, RunView};
 
 use crate::logs::log_length;
-use crate::model::{Ending, Event, LogPart, Outcome};
+use crate::model::{Event, LogPart};
 
 /// It comes before the spawn, so an anchor that is behind adds lines and never loses one.
 pub(super) fn test_prepared<'a>(services: impl Iterator<Item = &'a ServiceView>) -> Event {
@@ -14,15 +14,6 @@ pub(super) fn test_prepared<'a>(services: impl Iterator<Item = &'a ServiceView>)
         (name.clone(), LogPart { path: log.clone(), start: log_length(log) })
     };
     Event::TestPrepared { logs: services.filter(|it| it.role != Role::Oneshot).map(log).collect() }
-}
-
-/// After an `exec` that failed. Its run may have ended meanwhile.
-pub(super) fn keep_logs_after(exec: Ending, run: &RunDir) {
-    if !matches!(exec.outcome, Outcome::Passed | Outcome::Cancelled)
-        && let Ok(journal) = run.journal()
-    {
-        let _ = journal.append(&[JournalEntry::KeepLogs {}]);
-    }
 }
 
 pub(super) fn is_asked_to_keep_logs(run: &RunDir) -> bool {

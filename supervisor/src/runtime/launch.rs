@@ -1,7 +1,6 @@
 //! From a request to a run that is live but has started nothing: check, sweep, and be admitted.
 
 use std::io;
-use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 use neo_harness_runstate::internal::model::{Controller, Parent, RunId, RunInfo};
@@ -9,14 +8,14 @@ use neo_harness_runstate::internal::runs::{RunQuery, admit, enclosing_spawn};
 use neo_harness_runstate::internal::store::{JournalEntry, Keep, LockedRun};
 use neo_harness_runstate::internal::sys::{check_support, network_namespace};
 use neo_harness_runstate::{Finding, StateDir, Sweep, SweepError, Verdict};
-use nix::sys::signal::Signal;
 
 use super::event_loop::Runtime;
 use super::log_dir::{LogLocks, take_logs, unwritable};
 use super::network::{isolate, join};
 use super::options::{RunOptions, Work};
 use super::triggers::Triggers;
-use crate::model::{Failure, single_line};
+use crate::control;
+use crate::model::{Failure, Mode, single_line};
 use crate::plan::{Plan, ServicePlan, Variables};
 
 /// A test script that calls the harness, which calls that script, would otherwise never end.
@@ -50,70 +49,32 @@ pub fn missed_stop_command(finding: &Finding) -> Option<String> {
     Some(single_line(text.as_bytes()))
 }
 
-/// Why a run did not begin.
-#[derive(Debug)]
-pub enum LaunchError {
-    Failed(Failure),
-    Cancelled(Signal),
-}
-
-impl From<Failure> for LaunchError {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-impl From<LaunchError> for Failure {
-    fn from(error: LaunchError) -> Self {
-        match error {
-            LaunchError::Failed(failure) => failure,
-            LaunchError::Cancelled(signal) => Self::setup(format!("cancelled by {signal}")),
-        }
-    }
-}
-
-/// Only an env file that is a pipe can take long, and a signal ends the wait for it.
-fn make_plan(
-    work: &Work,
-    variables: Variables,
-    triggers: &mut Triggers,
-) -> Result<Plan, LaunchError> {
-    let mut cancelled = None;
-    let mut wait = |pipe: BorrowedFd<'_>| {
-        cancelled = triggers.wait_for(pipe, None).err();
-        cancelled.is_none()
-    };
-    let planned = match work {
-        Work::Stack(request) => Plan::new_with(request, variables, &mut wait),
-        Work::Exec(request, run) => Plan::for_exec(request, run.view(), variables, &mut wait),
-    };
-    planned.map_err(|error| {
-        let signal = cancelled.or_else(|| triggers.cancellation());
-        signal.map_or_else(|| Failure::setup(error).into(), LaunchError::Cancelled)
-    })
-}
-
+/// A run that begins takes the `triggers` over.
 pub fn launch(
     mut options: RunOptions,
+    triggers: &mut Triggers,
     state: &StateDir,
     id: RunId,
     perform: impl FnOnce(OpeningSweep, &mut Triggers) -> Result<(), Failure>,
-) -> Result<Runtime, LaunchError> {
+) -> Result<Runtime, Failure> {
     check_support().map_err(Failure::setup)?;
     let variables = Variables::new(state, id);
-    let mut plan = make_plan(&options.work, variables, &mut options.triggers)?;
+    let mut plan = match &options.work {
+        Work::Stack(request) => Plan::new(request, variables, &mut triggers.reading()),
+        Work::Exec(request, run) => {
+            Plan::for_exec(request, run.view(), variables, &mut triggers.reading())
+        }
+    }
+    .map_err(Failure::setup)?;
     let (config, attached_to) = match &options.work {
         Work::Stack(request) => (request.loaded.stamp(), None),
         Work::Exec(_, run) => (None, Some(run.view().info.id)),
     };
-    let is_shared = options.is_shared;
+    let is_shared = options.is_shared();
     let mut info =
         RunInfo { id, attached_to, config, is_shared, ..RunInfo::new(plan.checkout.root.clone()) };
     if attached_to.is_none() && state.has_leftovers().map_err(Failure::setup)? {
-        perform(
-            OpeningSweep { state: state.clone(), root: info.root.clone() },
-            &mut options.triggers,
-        )?;
+        perform(OpeningSweep { state: state.clone(), root: info.root.clone() }, triggers)?;
     }
     info.parent = parent_of_this_process(state, &info.root);
     let info_of = |parent: Option<Parent>| state.run(parent?.run).info();
@@ -122,21 +83,23 @@ pub fn launch(
     if outer_runs.len() == DEEPEST {
         return Err(Failure::setup(format!(
             "runs are nested {DEEPEST} deep; does the test call neo-harness again?"
-        ))
-        .into());
+        )));
     }
     let is_outer = outer_runs.iter().any(|run| run.lane == options.lane);
     info.lane = options.lane.take().filter(|_| !(options.is_lane_inherited && is_outer));
-    info.detached = options.detached;
-    // Only a launcher with its own signals turns its loop for as long as the run lasts.
-    if options.triggers.signals.is_some() {
+    info.detached = options.mode == Mode::Detached;
+    info.protocol = control::VERSION;
+    // A library's host turns the loop only while it calls the library.
+    if options.mode != Mode::Library {
         info.controller = Controller::Commands;
     }
     info.claims.clone_from(&plan.claims);
     info.is_isolated = plan.network.is_some();
-    let publishes_all = options.detached || options.has_client || is_shared;
+    let publishes_all = is_shared || matches!(options.mode, Mode::Detached | Mode::Client);
     let network = info.is_isolated.then(|| isolate(&mut plan, publishes_all)).transpose()?;
-    if let Work::Exec(_, run) = &options.work {
+    if let Work::Exec(_, run) = &options.work
+        && options.work.changes_network()
+    {
         join(&run.view().info)?;
     }
     info.network = network_namespace();
@@ -147,14 +110,15 @@ pub fn launch(
     };
     let prepared = prepare_files(&run, &mut plan).map_err(Failure::setup);
     let runtime = prepared.and_then(|locks| {
-        let mut runtime = Runtime::new(plan, run, info, options).map_err(cannot_set_up)?;
+        let mut runtime =
+            Runtime::new(plan, run, info, options, triggers).map_err(cannot_set_up)?;
         runtime.log_locks = locks;
         if let Some((network, relays)) = network {
             runtime.adopt_network(network, relays).map_err(cannot_set_up)?;
         }
         Ok(runtime)
     });
-    Ok(runtime.inspect_err(|_| drop(dir.retire(Keep::Nothing)))?)
+    runtime.inspect_err(|_| drop(dir.retire(Keep::Nothing)))
 }
 
 fn parent_of_this_process(state: &StateDir, root: &Path) -> Option<Parent> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use neo_harness_runstate::internal::sys::make_room_for;
 
 use crate::plan::Plan;
+use crate::sys::is_fifo;
 
 /// Keeps other runs off this one's logs, until it is dropped.
 #[derive(Default)]
@@ -52,6 +53,10 @@ fn try_to_take(plan: &Plan, dir: &Path) -> io::Result<Option<LogLocks>> {
     let mut locks = LogLocks::default();
     let mut paths = Vec::new();
     for log in logs {
+        if is_fifo(log) {
+            let why = "it is a FIFO, and a log must be a file that can be read back";
+            return Err(unwritable(log)(io::Error::other(why)));
+        }
         let file = File::options().append(true).create(true).open(log).map_err(unwritable(log))?;
         if file.metadata()?.is_file() {
             if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use neo_harness_runstate::internal::model::{Endpoint, Ports, RunInfo, ServiceState, ServiceView};
+use neo_harness_runstate::internal::model::{
+    Endpoint, Ports, RunInfo, ServiceKind, ServiceState, ServiceView,
+};
 use neo_harness_runstate::internal::runs::run_around;
 use neo_harness_runstate::internal::store::RunDir;
 use neo_harness_runstate::internal::sys::other_worktree;
@@ -66,7 +68,7 @@ fn run_served_at(state: &StateDir, place: &Place) -> Option<RunInfo> {
             service.state,
             ServiceState::Ready | ServiceState::Paused | ServiceState::Stopping
         ) || service.state == ServiceState::Starting && service.spawn.is_some();
-        service.external && is_started && is_there(service)
+        service.kind == ServiceKind::External && is_started && is_there(service)
     };
     let mut views =
         state.runs().ok()?.into_iter().filter(RunDir::is_live).filter_map(|run| run.view());

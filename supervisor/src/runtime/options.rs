@@ -4,7 +4,7 @@ use neo_harness_runstate::{Random, TokenSource};
 
 use super::adoption::Adoption;
 use super::attached_run::AttachedRun;
-use super::triggers::Triggers;
+use crate::model::Mode;
 use crate::plan::{ExecRequest, StackRequest};
 
 pub enum Work {
@@ -17,6 +17,7 @@ impl Work {
     pub fn changes_network(&self) -> bool {
         match self {
             Self::Stack(request) => request.is_isolated(),
+            Self::Exec(ExecRequest::Watch, _) => false,
             Self::Exec(_, run) => !run.view().info.shares_network(),
         }
     }
@@ -24,15 +25,10 @@ impl Work {
 
 pub struct RunOptions {
     pub work: Work,
+    pub mode: Mode,
     pub lane: Option<String>,
     /// Whether the lane came from `NEO_HARNESS_LANE`, which an inner run merely inherits.
     pub is_lane_inherited: bool,
-    pub detached: bool,
-    /// Whether a test runner's client holds it. Like a detached run, it outlives a service.
-    pub has_client: bool,
-    /// Whether `test` and `up --attach` may use it.
-    pub is_shared: bool,
-    pub triggers: Triggers,
     /// Only the command line has it. A library leaves its host's process as it is.
     pub adoption: Option<Adoption>,
     pub tokens: Box<dyn TokenSource>,
@@ -41,18 +37,21 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    pub fn new(work: Work) -> Self {
+    pub fn new(work: Work, mode: Mode) -> Self {
         Self {
             work,
+            mode,
             lane: None,
             is_lane_inherited: false,
-            detached: false,
-            has_client: false,
-            is_shared: false,
-            triggers: Triggers::default(),
             adoption: None,
             tokens: Box::new(Random),
             follow_output: false,
         }
+    }
+
+    /// Whether other commands may use the run. One with tests of its own may end at any moment.
+    pub(super) fn is_shared(&self) -> bool {
+        matches!(self.mode, Mode::Foreground | Mode::Detached)
+            && matches!(&self.work, Work::Stack(it) if !it.has_test() && !it.has_own_services())
     }
 }

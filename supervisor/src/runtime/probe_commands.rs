@@ -12,7 +12,7 @@ use crate::config::ConfigError;
 use crate::logs::tail;
 use crate::model::{Exit, Failure, StopMode};
 use crate::plan::{Plan, PreparedChild};
-use crate::probe::{ProbeResult, Reply};
+use crate::probe::Reply;
 
 #[derive(Default)]
 pub struct ProbeCommands(HashMap<SpawnId, ProbeCommand>);
@@ -22,7 +22,7 @@ struct ProbeCommand {
     reply: Reply,
     /// `None` once it has been told to stop.
     limit: Option<Instant>,
-    heard: Option<ProbeResult>,
+    heard: Option<Result<(), String>>,
 }
 
 impl ProbeCommands {
@@ -43,7 +43,7 @@ impl ProbeCommands {
                 let limit = Some(Instant::now() + limit);
                 self.0.insert(spawn, ProbeCommand { service, reply, limit, heard: None });
             }
-            Err(cause) => reply.send(Err(format!("could not be started: {cause}"))),
+            Err(cause) => reply.send(Err(format!("could not be started: {cause}").into())),
         }
     }
 
@@ -85,7 +85,7 @@ impl ProbeCommands {
                     tail(&output, 1).iter().map(|line| format!(": {line}")).collect();
                 let _ = std::fs::remove_file(output);
                 let heard = heard.unwrap_or_else(|| Err("could not be started".to_owned()));
-                reply.send(heard.map_err(|how| how + &last_line));
+                reply.send(heard.map_err(|how| (how + &last_line).into()));
                 return (!survivors.is_empty())
                     .then(|| Failure::survivors(Some(&service), &survivors));
             }

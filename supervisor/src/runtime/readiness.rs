@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use mio::Waker;
-use neo_harness_runstate::internal::model::{Port, Role, ServiceView};
+use neo_harness_runstate::internal::model::{Port, Role, ServiceKind, ServiceView};
 
 use super::children::Children;
 use super::inbox::Inbox;
@@ -16,8 +16,9 @@ use crate::logs::log_length;
 use crate::machine::{Input, Machine, Probing, Progress, ServiceInput};
 use crate::model::{Failure, Groups, Holder, Place, StartId, Who};
 use crate::plan::{Checks, PreparedChild};
+use crate::probe::final_check::CheckPlan;
 use crate::probe::{
-    Listeners, LivePlan, Probe, ProbeEvent, Round, bound_port, first_taken, listening_addresses,
+    Listeners, Probe, ProbeEvent, Round, bound_port, first_taken, listening_addresses,
     unvisited_ports,
 };
 
@@ -31,7 +32,7 @@ struct Candidate {
     /// Taken at the spawn.
     child: Option<PreparedChild>,
     probes: Vec<Probe>,
-    live: LivePlan,
+    live: CheckPlan,
     round: Option<Round>,
 }
 
@@ -137,7 +138,7 @@ impl Readiness {
                 place.port().is_none_or(|port| !plan.ports.automatic.contains(&port.number))
             });
         }
-        let taken = first_taken(&places, plan.rules.external);
+        let taken = first_taken(&places, plan.rules.kind == ServiceKind::External);
         self.startable.extend(taken.is_none().then_some(start));
         taken.map(|(place, holder)| {
             Progress::PortTaken(place.clone(), identify(&place, holder, children))
@@ -233,7 +234,7 @@ impl Readiness {
         for candidate in passed.iter().map(|service| &self.candidates[service]) {
             let view = machine.view(candidate.start.service);
             let found = candidate.holders(view, &mut listeners);
-            inbox.push(Input::Service(candidate.start, candidate.live_plan(view, &found)));
+            inbox.push(Input::Service(candidate.start, candidate.check_plan(view, &found)));
             inbox.progress(candidate.start, Progress::ProbesPassed(found));
         }
     }
@@ -253,16 +254,22 @@ impl Readiness {
 
 impl Candidate {
     /// Only a server that this run has spawned is checked by default.
-    fn live_plan(&self, view: &ServiceView, found: &[(Place, Holder)]) -> ServiceInput {
+    fn check_plan(&self, view: &ServiceView, found: &[(Place, Holder)]) -> ServiceInput {
         let mut plan = self.live.clone();
-        if !view.external && self.child.is_none() && view.role != Role::Oneshot {
+        if self.kind(view) == ServiceKind::Tree && view.role != Role::Oneshot {
             plan.add_defaults(
                 &self.probes,
                 &found.iter().map(|(place, _)| place.clone()).collect::<Vec<_>>(),
             );
         }
-        ServiceInput::LivePlan(serde_json::value::to_raw_value(&plan).ok())
+        ServiceInput::CheckPlan(serde_json::value::to_raw_value(&plan).ok())
     }
+
+    /// What has answered its probes. Before its spawn, that is someone else's.
+    fn kind(&self, view: &ServiceView) -> ServiceKind {
+        if self.child.is_some() { ServiceKind::Reused } else { view.kind }
+    }
+
     /// The local places that its probes visit.
     fn places(&self) -> Vec<Place> {
         let mut places: Vec<_> =
@@ -274,7 +281,7 @@ impl Candidate {
     /// Who is at each place that has answered. Nobody can know that for another's listeners.
     fn holders(&self, view: &ServiceView, listeners: &mut Listeners) -> Vec<(Place, Holder)> {
         let mut places = self.places();
-        if view.external || self.child.is_some() {
+        if self.kind(view) != ServiceKind::Tree {
             return places.into_iter().map(|place| (place, Holder::Unknown)).collect();
         }
         for probe in &self.probes {

@@ -25,7 +25,7 @@ impl StateWatch {
         let mut events = [0; 4096];
         let reads = std::iter::from_fn(|| rustix::io::read(&self.removals, &mut events).ok());
         let is_gone = reads.count() > 0
-            && [self.dir.open_journal().err(), self.dir.control_path().metadata().err()]
+            && [self.dir.open_journal().err(), self.dir.control_socket_path().metadata().err()]
                 .iter()
                 .flatten()
                 .any(|cause| cause.kind() == ErrorKind::NotFound);

@@ -1,24 +1,21 @@
-//! What can end a run from outside: signals, `down`, a lifetime, its owner's exit, and the loss of
-//! its state.
+//! What can end a launcher from outside, before its run begins or after: signals, its caller, the
+//! deadline, a lifetime, an owner's exit, and the loss of its state.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use mio::{Registry, Token};
-use neo_harness_runstate::internal::store::JournalEntry;
 use neo_harness_runstate::internal::sys::{ExitWatch, readable_among};
 use nix::sys::signal::{SigSet, Signal};
+use rustix::net::{RecvFlags, recv};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use super::state_watch::StateWatch;
 use crate::machine::Input;
-use crate::model::Failure;
+use crate::model::{Cancellation, Ending, Event, Failure, RunStage};
 use crate::sys;
 
 /// The signals that cancel a run.
@@ -26,6 +23,9 @@ pub const CANCELLING: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SI
 
 /// From `up`: its caller has the run's id, so it may exit now.
 pub const HANDED_OVER: u8 = u8::MAX;
+/// From `client`: the runner's tests are over.
+pub const TESTS_PASSED: u8 = u8::MAX - 1;
+pub const TESTS_FAILED: u8 = u8::MAX - 2;
 
 /// This process's signals, as data.
 pub struct Signals(SignalDelivery<UnixStream, WithRawSiginfo>);
@@ -58,46 +58,49 @@ impl AsFd for Signals {
     }
 }
 
-#[derive(Default)]
 pub struct Triggers {
     pub signals: Option<Signals>,
+    pub(super) began: Instant,
+    /// The deadline, counted from `began`. Once there is a run, the machine keeps it.
+    pub time_limit: Option<Duration>,
     /// When the run ends by itself.
     pub expires: Option<Instant>,
-    /// The run ends when this process does.
-    pub owner: Option<ExitWatch>,
-    /// To the `up` that waits for this run. It passes its signals on, one a byte, and if it dies
-    /// nobody will learn the run's id.
-    pub waiting_parent: Option<UnixStream>,
-    /// A byte on this FIFO releases the run.
-    pub control: Option<File>,
+    /// The run ends when one of these processes does.
+    pub owners: Vec<ExitWatch>,
+    /// To the `up` or `client` that has forked this launcher, with what its end means. Each byte
+    /// from it is a signal's number, or one of the words above.
+    pub caller: Option<(UnixStream, Input)>,
+    /// Whether the logs must stay for the sake of whoever has held the run.
+    pub has_user_failed: bool,
     /// For a detached run.
     pub(super) state: Option<StateWatch>,
     /// Set once a SIGCHLD has come, until the caller clears it.
-    pub has_child_events: bool,
+    pub(super) has_child_events: bool,
+    interruption: Option<(Event, Ending)>,
+}
+
+impl Default for Triggers {
+    fn default() -> Self {
+        Self {
+            signals: None,
+            began: Instant::now(),
+            time_limit: None,
+            expires: None,
+            owners: Vec::new(),
+            caller: None,
+            has_user_failed: false,
+            state: None,
+            has_child_events: false,
+            interruption: None,
+        }
+    }
 }
 
 impl Triggers {
-    pub(super) fn open_control(&mut self, path: &Path) -> io::Result<()> {
-        nix::unistd::mkfifo(path, nix::sys::stat::Mode::S_IRUSR | nix::sys::stat::Mode::S_IWUSR)?;
-        // Open for writing too, so that it never reports an end.
-        self.control =
-            Some(File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path)?);
-        Ok(())
-    }
-
-    /// Leaves the journal's last line in the FIFO too, which takes it even when the disk is full.
-    pub(super) fn answer_down(&self, end: &JournalEntry) {
-        if let (Some(mut fifo), Ok(line)) = (self.control.as_ref(), serde_json::to_string(end)) {
-            sys::make_room_in_pipe(fifo, 2 * line.len());
-            let _ = fifo.write_all(format!("\n{line}\n").as_bytes());
-        }
-    }
-
     fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        (self.owner.iter().map(AsFd::as_fd))
+        (self.owners.iter().map(AsFd::as_fd))
             .chain(self.signals.as_ref().map(AsFd::as_fd))
-            .chain(self.waiting_parent.as_ref().map(AsFd::as_fd))
-            .chain(self.control.as_ref().map(AsFd::as_fd))
+            .chain(self.caller.as_ref().map(|(channel, _)| channel.as_fd()))
             .chain(self.state.as_ref().map(AsFd::as_fd))
     }
 
@@ -105,27 +108,43 @@ impl Triggers {
         self.sources().try_for_each(|source| sys::register(registry, source, token))
     }
 
-    /// Before there is a run: waits until `done` is readable, or until the deadline, and says
-    /// which. The error is the signal that cancels the run.
+    /// Every wait before there is a run. It returns true once `source` is readable, and false at
+    /// `until`. After an error, `interruption` says how the launcher must end.
     pub fn wait_for(
         &mut self,
-        done: BorrowedFd<'_>,
-        deadline: Option<Instant>,
-    ) -> Result<bool, Signal> {
-        self.wait_until_readable(done, deadline).map_err(|inputs| match inputs.first() {
-            Some(Input::Signal { signal, .. }) => *signal,
-            _ => Signal::SIGTERM,
-        })
+        source: Option<BorrowedFd<'_>>,
+        until: Option<Instant>,
+    ) -> Result<bool, Failure> {
+        let deadline = self.time_limit.map(|limit| self.began + limit);
+        self.interruption = match self.wait(source, until.into_iter().chain(deadline).min()) {
+            Ok(false) if deadline.is_some_and(|at| at <= Instant::now()) => {
+                let failure = |limit| Failure::deadline(limit, RunStage::Starting);
+                self.time_limit.map(|limit| (Event::Failure(failure(limit)), Ending::TIMEOUT))
+            }
+            Ok(is_readable) => return Ok(is_readable),
+            Err(inputs) => inputs.into_iter().next().map(end_after),
+        };
+        Err(Failure::setup("the start was given up"))
+    }
+
+    /// For a file that is a pipe.
+    pub fn reading(&mut self) -> impl FnMut(BorrowedFd<'_>) -> bool {
+        |pipe| self.wait_for(Some(pipe), None).is_ok()
+    }
+
+    /// What has ended the launcher before it had a run. A signal may be why a pipe was closed.
+    pub fn interruption(&mut self) -> Option<(Event, Ending)> {
+        self.interruption.take().or_else(|| self.take_signals().into_iter().next().map(end_after))
     }
 
     /// False at the deadline. The error is what has happened instead.
-    pub(super) fn wait_until_readable(
+    pub(super) fn wait(
         &mut self,
-        source: BorrowedFd<'_>,
+        source: Option<BorrowedFd<'_>>,
         deadline: Option<Instant>,
     ) -> Result<bool, Vec<Input>> {
         loop {
-            let sources: Vec<_> = self.sources().map(Some).chain([Some(source)]).collect();
+            let sources: Vec<_> = self.sources().map(Some).chain([source]).collect();
             let first = deadline.into_iter().chain(self.expires).min();
             let is_readable = readable_among(&sources, first).pop() == Some(true);
             let inputs = self.take();
@@ -136,14 +155,6 @@ impl Triggers {
                 return Ok(is_readable);
             }
         }
-    }
-
-    /// Before there is a run: the signal that has cancelled it meanwhile.
-    pub(super) fn cancellation(&mut self) -> Option<Signal> {
-        self.take().into_iter().find_map(|input| match input {
-            Input::Signal { signal, .. } => Some(signal),
-            _ => None,
-        })
     }
 
     pub(super) fn take_signals(&mut self) -> Vec<Input> {
@@ -160,33 +171,47 @@ impl Triggers {
     /// All that has happened since the last call.
     pub(super) fn take(&mut self) -> Vec<Input> {
         let mut inputs = self.take_signals();
-        let mut bytes = [0; 64];
-        if let Some(Ok(length)) =
-            self.waiting_parent.as_ref().map(|mut parent| parent.read(&mut bytes))
-        {
-            let signals = bytes[..length]
-                .iter()
-                .filter_map(|&number| Signal::try_from(i32::from(number)).ok());
-            inputs.extend(signals.map(|signal| Input::Signal { signal, from_terminal: false }));
-            if self.waiting_parent.take_if(|_| length == 0).is_some() {
-                inputs.push(Input::Failed(Failure::setup("`up` did not hand the run over")));
-            }
-            self.waiting_parent.take_if(|_| bytes[..length].contains(&HANDED_OVER));
-        }
+        self.hear_caller(&mut inputs);
         if let Some(failure) = self.state.as_ref().and_then(StateWatch::loss) {
             self.state = None;
             inputs.push(Input::Failed(failure));
         }
-        let is_asked = self.control.as_ref().is_some_and(|mut fifo| fifo.read(&mut bytes).is_ok());
         let now = Instant::now();
         let has_exited =
             |owner: &mut ExitWatch| readable_among(&[Some(owner.as_fd())], Some(now))[0];
-        if is_asked
+        if self.owners.extract_if(.., has_exited).count() > 0
             || self.expires.take_if(|at| *at <= now).is_some()
-            || self.owner.take_if(has_exited).is_some()
         {
             inputs.push(Input::Release);
         }
         inputs
     }
+
+    fn hear_caller(&mut self, inputs: &mut Vec<Input>) {
+        while let Some((channel, _)) = &self.caller {
+            let mut byte = [0];
+            match (recv(channel, &mut byte, RecvFlags::DONTWAIT), byte) {
+                (Err(rustix::io::Errno::AGAIN), _) => return,
+                (Err(_) | Ok((0, _)), _) => inputs.extend(self.caller.take().map(|(_, end)| end)),
+                (_, [HANDED_OVER]) => self.caller = None,
+                (_, [word @ (TESTS_PASSED | TESTS_FAILED)]) => {
+                    self.has_user_failed &= word == TESTS_FAILED;
+                    inputs.push(Input::Release);
+                }
+                (_, [number]) => inputs.extend(
+                    Signal::try_from(i32::from(number))
+                        .map(|signal| Input::Signal { signal, from_terminal: false }),
+                ),
+            }
+        }
+    }
+}
+
+fn end_after(input: Input) -> (Event, Ending) {
+    let cause = match input {
+        Input::Failed(failure) => return (Event::Failure(failure), Ending::ERROR),
+        Input::Signal { signal, .. } => Cancellation::Signal(signal),
+        _ => Cancellation::Request,
+    };
+    (Event::Cancelled(cause), Ending::cancelled(cause.signal()))
 }

@@ -1,7 +1,7 @@
 //! Pipes, terminals and files.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 
@@ -21,23 +21,6 @@ pub fn open_output_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
 /// A larger pipe wakes its reader less often. Where the user's quota forbids it, the old size does.
 pub fn grow_pipe(pipe: impl AsFd, bytes: usize) {
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
-}
-
-/// Grows a pipe that is smaller than this.
-pub fn make_room_in_pipe(pipe: impl AsFd, bytes: usize) {
-    if rustix::pipe::fcntl_getpipe_size(&pipe).is_ok_and(|size| size < bytes) {
-        grow_pipe(pipe, bytes);
-    }
-}
-
-/// What is in a pipe now. It stays there for other readers.
-pub fn peek_pipe(pipe: &File) -> io::Result<Vec<u8>> {
-    let (mut reader, writer) = io::pipe()?;
-    let size = rustix::pipe::fcntl_getpipe_size(pipe)?;
-    make_room_in_pipe(&writer, size);
-    rustix::pipe::tee(pipe, writer, size, rustix::pipe::SpliceFlags::NONBLOCK)?;
-    let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// Frees a file's first bytes on disk, while offsets stay as they are.

@@ -22,9 +22,8 @@ pub use accounts::{Accounts, is_mapped};
 pub use connections::{is_accepted, tcp_connections, unix_sockets};
 pub use cores::for_each_in_parallel;
 pub use files::{
-    TerminalModes, discard_start, grow_pipe, make_room_in_pipe, open_output_pipe,
-    open_output_terminal, peek_pipe, register, release_standard_streams, watch_removals,
-    watch_writes,
+    TerminalModes, discard_start, grow_pipe, open_output_pipe, open_output_terminal, register,
+    release_standard_streams, watch_removals, watch_writes,
 };
 pub use interfaces::{set_up_network, unrouted_attempts};
 pub use listeners::{Listener, holds_among_first, listeners, sockets_of};
@@ -37,9 +36,9 @@ pub use ports::{
     addresses_of, connect, connect_any, is_full_queue, listen_on_loopback, open_connection,
 };
 pub use process::{
-    ChildEvent, SignalQueue, adopt_orphans, can_have_descriptors, close_inherited, die_by,
-    exit_now, fork, has_children, is_ignored, next_child_event, own_executable, reap_orphan,
-    restore_default, sent_by_terminal, set_name, terminal_group,
+    ChildEvent, SignalQueue, adopt_orphans, can_have_descriptors, die_by, exit_now, fork,
+    has_children, is_ignored, next_child_event, own_executable, reap_orphan, restore_default,
+    sent_by_terminal, set_name, terminal_group,
 };
 pub use reservation::{claim_ports, join_reservations, reserve_port};
 pub use sockets::{
@@ -47,6 +46,7 @@ pub use sockets::{
 };
 pub use startup::{inherited, is_in_own_executable, is_secure_execution, use_plain_resolver};
 pub use user_files::{
-    descriptor_named, is_inherited, is_stream, make_parent, open_to_append, release_inherited,
-    replace_file, restore_if_removed,
+    descriptor_named, inherited_descriptors, is_callers_stream, is_fifo, is_inherited, is_stream,
+    make_parent, open_to_append, release_inherited, replace_file, restore_if_removed,
+    write_patiently,
 };

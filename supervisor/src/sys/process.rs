@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::sys::signal::{SigHandler, SigSet, Signal, raise, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -99,16 +99,6 @@ pub unsafe fn fork() -> io::Result<Option<Pid>> {
         ForkResult::Parent { child } => Some(child),
         ForkResult::Child => None,
     })
-}
-
-/// Closes all but the standard streams and these.
-///
-/// # Safety
-///
-/// No Rust value may own any other descriptor.
-pub unsafe fn close_inherited(kept: &[RawFd]) {
-    // SAFETY: the caller vouches that nothing will use them.
-    unsafe { close_fds::close_open_fds(3, kept) }
 }
 
 /// What a child has to report.

@@ -5,7 +5,7 @@ use neo_harness_runstate::internal::model::{Role, StopOutcome};
 use super::state::{Service, State, Stop, StopStage};
 use crate::machine::io::{Effect, End, Outbox, Probing};
 use crate::machine::readiness::Step;
-use crate::model::{Event, Exit, Failure, Who, stop_warnings};
+use crate::model::{Event, Exit, Failure, When, Who, stop_warnings};
 use crate::plan::ServiceRules;
 
 /// What an end says of a service that nobody has asked to stop.
@@ -35,7 +35,7 @@ impl Service {
             }
             End::OrphanCrashed(_) | End::OrphanExited(_) | End::Emptied(_) => {}
         }
-        let death = |exit| Failure::died(&name, exit, out.moment);
+        let death = |exit| Failure::died(&name, exit, out.when);
         let mut state = match (state, self.meaning_of(&end)) {
             (state @ Starting(Step::Probing { .. }), Meaning::Finished) => {
                 out.ask(Effect::TakeExports(self.id));
@@ -51,13 +51,16 @@ impl Service {
                         Failure::exited_early(&name, exit)
                     }
                     End::OrphanExited(_) | End::Emptied(_) | End::Gone(_) => {
-                        Failure::died(&name, None, "before it was ready")
+                        Failure::died(&name, None, When::BeforeReady)
                     }
                 };
                 self.fail_start(failure, out)
             }
             (Running { .. } | Exiting { .. }, Meaning::Death(exit)) => self.die(death(exit), out),
-            (Running { .. } | Exiting { .. }, Meaning::Allowed) => self.stop(Stop::CLEANUP, out),
+            (Running { .. } | Exiting { .. }, Meaning::Allowed) => {
+                self.view.has_exited = true;
+                self.stop(Stop::CLEANUP, out)
+            }
             (Stopping(stop @ Stop { stage: StopStage::Asked, .. }), Meaning::Death(exit)) => self
                 .fail_stop(
                     Stop { stage: StopStage::Begun, is_lenient: true, ..stop },

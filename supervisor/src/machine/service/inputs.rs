@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use neo_harness_runstate::internal::model::Role;
+use neo_harness_runstate::internal::model::{Role, ServiceKind};
 
 use super::state::{Service, State, Stop, StopStage};
 use crate::machine::io::{Effect, Outbox, Probing, Progress, ServiceInput};
@@ -39,7 +39,7 @@ impl Service {
             }
             (ServiceInput::Ended(end), state) => self.on_end(state, end, out),
 
-            (ServiceInput::LivePlan(plan), state) => {
+            (ServiceInput::CheckPlan(plan), state) => {
                 self.view.live = plan;
                 state
             }
@@ -116,6 +116,7 @@ impl Service {
                 out,
             ),
             Next::Reused(places, occupants) => {
+                self.view.kind = ServiceKind::Reused;
                 self.become_ready(State::Reused, Duration::ZERO, places, occupants, out)
             }
             Next::Failed(failure) => self.fail_start(failure, out),

@@ -188,7 +188,6 @@ impl Service {
         let is_new = !std::mem::replace(&mut self.has_failed, true) || is_beyond_recovery(&failure);
         if is_new {
             self.view.deaths += 1;
-            self.view.last_death = Some(failure.in_brief());
             self.view.last_failure = serde_json::json!(failure);
             out.failures.push(failure);
         }
@@ -220,7 +219,7 @@ impl Service {
                 self.id.generation += 1;
                 (self.has_failed, self.owes_stop_status) = (false, false);
                 let view = &mut self.view;
-                (view.spawn, view.pgid, view.pid) = (None, None, None);
+                (view.spawn, view.pgid, view.pid, view.has_exited) = (None, None, None, false);
                 (view.serves, view.binds, view.sockets) = Default::default();
                 State::Starting(Step::Waiting)
             }

@@ -3,11 +3,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
+use neo_harness_runstate::internal::model::{RunId, ServiceView};
 use neo_harness_runstate::internal::store::JournalEntry;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::script::*;
+use crate::report::Summary;
 
 #[derive(Default)]
 struct Tree {
@@ -43,6 +45,9 @@ struct Facts {
     passed_tests: usize,
     has_cause_to_fail: bool,
     failures: Vec<Failure>,
+    cancellation: Option<Cancellation>,
+    /// Whether the second stage of the final check was answered before the teardown.
+    is_checked: bool,
 }
 
 impl World {
@@ -96,6 +101,10 @@ impl World {
             Input::Test(TestInput::Exited(exit)) => {
                 facts.passed_tests += usize::from(*exit == Exit::SUCCESS)
             }
+            Input::Served(results) if !facts.is_ending => {
+                facts.is_checked = true;
+                facts.has_cause_to_fail |= !results.is_empty();
+            }
             Input::Failed(_) | Input::Signal { .. } => facts.has_cause_to_fail = true,
             _ => {}
         }
@@ -121,7 +130,8 @@ impl World {
             Effect::FindListeners(start) => {
                 facts.owed.push(progress(start, Progress::ListensOn(Vec::new())))
             }
-            Effect::Audit | Effect::CheckServing => facts.owed.push(audited()),
+            Effect::Check(Stage::Serving) => facts.owed.push(served()),
+            Effect::Check(_) => facts.owed.push(examined()),
             Effect::Spawn(who) => self.spawn(who),
             Effect::Stop(who, mode) => self.stop(who, mode),
             Effect::Intervene(start, _) => {
@@ -130,6 +140,7 @@ impl World {
             }
             Effect::Answer(RequestId(id), answer) => self.answer(id, &answer),
             Effect::Note(JournalEntry::Stopping {}) => facts.is_ending = true,
+            Effect::Emit(Event::Cancelled(cause)) => facts.cancellation = Some(cause),
             Effect::Emit(Event::Failure(failure)) => facts.failures.push(failure),
             Effect::Emit(Event::ServiceReady { service, .. }) => {
                 facts.ever_ready.insert(service);
@@ -295,10 +306,22 @@ impl World {
 
     fn misbehave(&mut self, action: u8, pick: Index, other: Index) {
         let exit = *other.get(&[Exit::SUCCESS, Exit::SUCCESS, Exit::Code(1), SEGV]);
-        match action {
-            0 => self.give(signal(Signal::SIGINT, pick.index(2) == 0)),
+        let check = self.facts.owed.iter().position(|it| matches!(it, Input::Served(_)));
+        let steady = |it: &ServiceView| {
+            it.state == ServiceState::Ready && it.role != Role::Oneshot && !it.may_exit
+        };
+        let serving = self.script.machine.views().position(steady);
+        // The final check is short, so much of what can happen is aimed at it.
+        match if check.is_some() { action % 24 } else { action } {
+            0 => self
+                .give(signal(*other.get(&[Signal::SIGINT, Signal::SIGTERM]), pick.index(2) == 0)),
             1 => self.give(Input::Failed(Failure::setup("no room"))),
-            2 => self.give(Input::Release),
+            2 | 15..17 => self.give(pick.get(&[Input::Release, Input::Down]).clone()),
+            17..20 => {
+                let Some((check, service)) = check.zip(serving) else { return };
+                let hangs = Serving::Failed(Failure::suspended(&format!("s{service}")));
+                self.facts.owed[check] = Input::Served(vec![(service, hangs)]);
+            }
             3..5 => self.tick(TIMEOUT / 2),
             5..15 => self.exit(pick.index(self.rules.services.len() + 1), exit),
             _ => self.behave(action, pick, other),
@@ -320,7 +343,7 @@ impl World {
 fn any_rules() -> impl Strategy<Value = Rules> {
     let role = prop::sample::select(vec![Role::Server, Role::Server, Role::Daemon, Role::Oneshot]);
     let services = prop::collection::vec((role, any::<u8>(), 0..4), 1..5);
-    (services, any::<bool>(), 0..5).prop_map(|(services, strict, kind)| {
+    (services, any::<bool>(), 0..6).prop_map(|(services, strict, kind)| {
         let mut rules =
             stack(&services.iter().map(|service| (service.0, &[][..])).collect::<Vec<_>>());
         for (index, (service, (_, needs, flag))) in
@@ -334,6 +357,7 @@ fn any_rules() -> impl Strategy<Value = Rules> {
             0 => rules,
             1 => rules.holding(),
             2 => rules.detached(),
+            5 => rules.holding().with(|rules| rules.run.mode = Mode::Client),
             3 => rules.and_suite("second"),
             _ => rules.with(|rules| rules.run.holds_on_failure = true),
         }
@@ -358,7 +382,22 @@ proptest! {
                 world.misbehave(action, pick, other);
             }
         }
-        if world.finish().exit_code == 0 {
+        let ending = world.finish();
+        // `down` reads this. It agrees with the report, unless `down` itself cut the run short.
+        let mut summary = Summary::unstarted(RunId::mint());
+        (summary.ending, summary.cancellation) = (ending, world.facts.cancellation);
+        summary.failures.clone_from(&world.facts.failures);
+        let is_ok = summary.conclusion().exit_code() == 0;
+        match ending.outcome {
+            Outcome::Passed => prop_assert!(is_ok),
+            Outcome::Error if ending == Ending::ERROR => prop_assert!(!is_ok),
+            Outcome::Cancelled if summary.cancellation != Some(Cancellation::Request) => {
+                prop_assert!(!is_ok)
+            }
+            _ => {}
+        }
+        if ending.exit_code == 0 {
+            prop_assert!(world.facts.is_checked);
             prop_assert!(!world.facts.has_cause_to_fail);
             prop_assert!(world.facts.unmet.is_empty());
             prop_assert_eq!(world.facts.passed_tests, world.rules.run.tests.len());

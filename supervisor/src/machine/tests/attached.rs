@@ -6,23 +6,28 @@ use neo_harness_runstate::internal::store::{JournalEntry, RunView};
 use super::script::*;
 use crate::machine::attached::{NEXT_LOOK, SETTLING_PATIENCE};
 
+/// Of a run whose only service has died once, and is ready again.
+pub fn attached_view() -> RunView {
+    let service = ServiceView { deaths: 1, ..Script::serving(server()).machine.view(0).clone() };
+    let journal = serde_json::to_vec(&JournalEntry::Run(RunInfo::new("/".into()).into())).unwrap();
+    let mut view = RunView::read(&[&journal[..], b"\n"].concat()[..]).unwrap();
+    view.services.push(service);
+    view
+}
+
 struct Exec {
     script: Script,
     view: RunView,
+    /// Of the check that was last asked for.
+    stage: Stage,
 }
 
 impl Exec {
-    /// Of a run whose only service has died once, and is ready again.
     fn new() -> Self {
-        let service =
-            ServiceView { deaths: 1, ..Script::serving(server()).machine.view(0).clone() };
-        let journal =
-            serde_json::to_vec(&JournalEntry::Run(RunInfo::new("/".into()).into())).unwrap();
-        let mut view = RunView::read(&[&journal[..], b"\n"].concat()[..]).unwrap();
-        view.services.push(service);
-        let mut script = Script::attached(stack(&[]), Some(&view));
+        let view = attached_view();
+        let mut script = Script::attached(stack(&[]), Some(Attached::new(&view, Purpose::Tests)));
         script.on(Input::Tick, "observe");
-        Self { script, view }
+        Self { script, view, stage: Stage::BeforeTest }
     }
 
     fn testing() -> Self {
@@ -33,24 +38,27 @@ impl Exec {
 
     fn finished() -> Self {
         let mut exec = Self::testing();
-        exec.script.on(TestInput::Exited(Exit::SUCCESS), "observe at the end");
+        exec.script.on(TestInput::Exited(Exit::SUCCESS), "examine");
         exec
     }
 
     #[track_caller]
     fn passes_on(&mut self, change: impl Fn(&mut Observation)) {
-        self.sees(&change, "observe serving");
+        self.sees(&change, "check serving");
         self.sees(&change, "").passes();
     }
 
     #[track_caller]
     fn sees(&mut self, change: impl FnOnce(&mut Observation), expected: &str) -> &mut Script {
-        let view = self.view.clone();
+        if let Some(&Effect::Check(stage)) = self.script.effects.last() {
+            self.stage = stage;
+        }
         let mut seen = Observation {
-            view,
+            stage: self.stage,
+            view: self.view.clone(),
             findings: Vec::new(),
+            serving: Vec::from_iter((self.stage == Stage::Serving).then_some((0, Serving::Passed))),
             has_launcher_ended: false,
-            is_complete: true,
         };
         change(&mut seen);
         let expected = expected.replace("RUN", &self.view.info.title());
@@ -78,7 +86,7 @@ fn only_a_death_that_is_new_or_stands_fails_an_exec() {
     assert!(format!("{:?}", refused.effects).contains("`neo-harness logs s0 --run"));
     refused.fails();
     Exec::testing().sees(
-        |seen| (seen.is_complete, seen.view.services[0].state) = (false, ServiceState::Died),
+        |seen| (seen.stage, seen.view.services[0].state) = (Stage::Journal, ServiceState::Died),
         "",
     );
 }
@@ -92,7 +100,7 @@ fn a_finding_counts_only_against_the_spawn_that_should_be_running() {
     };
     Exec::finished().passes_on(of_an_earlier_spawn);
     let mut exec = Exec::finished();
-    exec.sees(|_| {}, "observe serving");
+    exec.sees(|_| {}, "check serving");
     exec.sees(lose_listener, "s0 no longer serves port 1").fails();
 }
 
@@ -103,7 +111,7 @@ fn a_service_in_transit_gets_a_while_to_come_to_rest() {
         seen.view.services[0].may_exit = true;
     };
     let mut exec = Exec::finished();
-    exec.sees(may_be_exiting, "").waits(NEXT_LOOK, "observe at the end");
+    exec.sees(may_be_exiting, "").waits(NEXT_LOOK, "examine");
     exec.passes_on(state(ServiceState::Stopped));
 
     let mut exec = Exec::new();
@@ -147,4 +155,19 @@ fn a_reused_service_has_no_log_to_point_to() {
     exec.view.services[0].state = ServiceState::Reused;
     let failed = exec.sees(lose_listener, "s0 no longer serves port 1");
     assert!(!format!("{:?}", failed.effects).contains("neo-harness logs"));
+}
+
+#[test]
+fn a_request_during_the_final_check_repeats_it_unless_it_has_seen_something_wrong() {
+    let interrupted_by_restart = |suspicion: Option<Failure>, expected| {
+        let mut exec = Exec::finished();
+        exec.sees(|_| {}, "check serving");
+        exec.sees(|seen| seen.serving = vec![(0, Serving::Interrupted(suspicion))], expected);
+        exec
+    };
+    let suspended = Some(Failure::suspended("s0"));
+    interrupted_by_restart(suspended, "s0 is suspended, and does not serve").script.fails();
+    let mut exec = interrupted_by_restart(None, "");
+    exec.script.waits(NEXT_LOOK, "check serving");
+    exec.sees(|_| {}, "").passes();
 }

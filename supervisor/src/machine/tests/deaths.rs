@@ -8,7 +8,7 @@ fn may_exit(role: Role) -> Rules {
 }
 
 fn lost_listener() -> Input {
-    Input::Audited(vec![Failure::lost_listener("s0", &PORT)])
+    Input::Examined(vec![Failure::lost_listener("s0", &PORT)])
 }
 
 fn stop_command_failed() -> Cue {
@@ -46,17 +46,17 @@ fn an_orphans_crash_is_a_death_only_for_a_daemon() {
 }
 
 #[test]
-fn a_failed_audit_overrules_a_passing_test() {
-    let audited = |findings| {
+fn a_failed_examination_overrules_a_passing_test() {
+    let examined = |findings| {
         let mut run = Script::serving(server());
-        run.on(TestInput::Exited(Exit::SUCCESS), "audit").give(findings);
+        run.on(TestInput::Exited(Exit::SUCCESS), "examine").give(findings);
         run
     };
-    audited(lost_listener()).waits(STATUS_PATIENCE, "s0 no longer serves port 1").fails();
-    audited(lost_listener())
+    examined(lost_listener()).waits(STATUS_PATIENCE, "s0 no longer serves port 1").fails();
+    examined(lost_listener())
         .on(exited(0, Exit::Code(1)), "s0 exited with status 1 during the test")
         .fails();
-    audited(Input::Audited(vec![Failure::setup("no /proc")])).fails();
+    examined(Input::Examined(vec![Failure::setup("no /proc")])).fails();
 }
 
 #[test]
@@ -67,12 +67,12 @@ fn only_a_run_that_would_pass_checks_that_its_services_serve() {
         run.give(TestInput::Exited(exit)).give(test_gone());
         run
     };
-    finished(Exit::Code(3)).on(audited(), "stop s0").ends(Outcome::Failed, 3);
-    finished(Exit::SUCCESS).on(audited(), "check serving").on(audited(), "stop s0").passes();
+    finished(Exit::Code(3)).on(examined(), "stop s0").ends(Outcome::Failed, 3);
+    finished(Exit::SUCCESS).on(examined(), "check serving").on(served(), "stop s0").passes();
     finished(Exit::SUCCESS)
-        .give(audited())
+        .give(examined())
         .on(
-            Input::Audited(vec![Failure::suspended("s0")]),
+            Input::Served(vec![(0, Serving::Failed(Failure::suspended("s0")))]),
             "s0 is suspended, and does not serve; stop s0",
         )
         .fails();
@@ -119,10 +119,10 @@ fn a_forbidden_line_fails_the_run_even_in_a_start_that_is_tried_again() {
         .give(line)
         .shows("died");
     assert_eq!(
-        run.machine.view(0).last_death.as_deref(),
-        Some("s0 wrote a line that fail_on forbids: a panic")
+        Failure::noted_death(run.machine.view(0), When::DuringTest).details,
+        [("cause".to_owned(), "s0 wrote a line that fail_on forbids: a panic".to_owned())]
     );
-    run.give(request(2, STOP, &[0])).give(gone(0)).give(Input::Release).give(audited()).fails();
+    run.give(request(2, STOP, &[0])).give(gone(0)).give(Input::Release).give(examined()).fails();
 }
 
 #[test]
@@ -164,18 +164,18 @@ fn a_service_that_may_exit_does_so_only_when_ready_and_with_status_0() {
 
 #[test]
 fn the_final_check_waits_for_a_service_that_may_be_exiting() {
-    let audited = || {
+    let examined = || {
         let mut run = Script::serving(may_exit(Role::Server));
         run.give(TestInput::Exited(Exit::SUCCESS)).give(test_gone());
         run
     };
-    audited().on(lost_listener(), "").on(exited(0, Exit::SUCCESS), "stop s0").passes();
-    audited()
+    examined().on(lost_listener(), "").on(exited(0, Exit::SUCCESS), "stop s0").passes();
+    examined()
         .on(lost_listener(), "")
         .waits(EXIT_PATIENCE, "s0 no longer serves port 1; stop s0")
         .fails();
-    let stranger = Input::Audited(vec![Failure::foreign_listener("s0", &PORT, None)]);
-    audited().on(stranger, "port 1 is served by a process that s0 did not start; stop s0").fails();
+    let stranger = Input::Examined(vec![Failure::foreign_listener("s0", &PORT, None)]);
+    examined().on(stranger, "port 1 is served by a process that s0 did not start; stop s0").fails();
 }
 
 #[test]
@@ -187,7 +187,7 @@ fn a_death_found_just_before_a_requested_stop_fails_the_run_but_not_the_request(
         .give(gone(0))
         .shows("died")
         .give(Input::Release)
-        .give(audited())
+        .give(examined())
         .fails();
     Script::serving(may_exit(Role::Server))
         .give(request(1, STOP, &[0]))
@@ -200,13 +200,13 @@ fn a_death_found_just_before_a_requested_stop_fails_the_run_but_not_the_request(
 
 #[test]
 fn a_detached_run_outlives_a_service_only_once_it_is_ready() {
-    let died = || Cue::Latest(0, ServiceInput::Failed(Failure::died("s0", None, "now")));
+    let died = || Cue::Latest(0, ServiceInput::Failed(Failure::died("s0", None, When::AfterReady)));
     Script::serving(server().detached())
-        .on(died(), "s0 died now")
-        .on(Input::Release, "audit")
-        .on(audited(), "stop s0")
+        .on(died(), "s0 died after it was ready")
+        .on(Input::Release, "examine")
+        .on(examined(), "stop s0")
         .fails();
-    Script::starting(server().detached()).on(died(), "s0 died now; stop s0");
+    Script::starting(server().detached()).on(died(), "s0 died after it was ready; stop s0");
     Script::serving(server().detached())
         .on(Input::Failed(Failure::setup("no room")), "no room; stop s0");
 }
@@ -222,5 +222,5 @@ fn a_revived_service_serves_again_but_its_death_still_fails_the_run() {
         .give(passed(0))
         .shows("ready");
     assert_eq!(run.machine.view(0).deaths, 1);
-    run.give(Input::Release).give(audited()).fails();
+    run.give(Input::Release).give(examined()).fails();
 }

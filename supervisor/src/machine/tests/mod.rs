@@ -1,5 +1,6 @@
 //! The machine by itself, with no processes and no clock.
 
+mod any_check;
 mod any_order;
 mod attached;
 mod deaths;

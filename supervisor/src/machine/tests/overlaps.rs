@@ -51,7 +51,7 @@ fn what_a_one_shot_has_left_running_is_stopped_in_the_teardown() {
         .give(exited(0, Exit::SUCCESS))
         .give(passed(0))
         .give(Input::Release)
-        .on(audited(), "stop s0");
+        .on(examined(), "stop s0");
 }
 
 #[test]

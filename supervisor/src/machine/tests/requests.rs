@@ -102,7 +102,7 @@ fn a_one_shot_runs_again_and_its_variables_are_noted() {
 fn a_failed_start_fails_the_run_unless_a_later_request_succeeds() {
     unmet()
         .give(TestInput::Exited(Exit::SUCCESS))
-        .on(audited(), "s0 exited with status 1 before it was ready")
+        .on(examined(), "s0 exited with status 1 before it was ready")
         .fails();
     unmet().on(request(2, STOP, &[0]), "#2 ok").shows("stopped").pass_test().passes();
     unmet().give(request(2, START, &[0])).spawn(0).give(passed(0)).pass_test().passes();
@@ -134,7 +134,7 @@ fn a_paused_service_is_noted_first_and_thawed_for_the_teardown() {
         .give(request(5, PAUSE, &[0]))
         .give(intervened(0))
         .give(TestInput::Exited(Exit::SUCCESS))
-        .on(audited(), "resume s0")
+        .on(examined(), "resume s0")
         .passes();
 }
 
@@ -215,23 +215,23 @@ fn the_end_of_the_run_waits_a_while_for_requests() {
         run.on(TestInput::Exited(Exit::SUCCESS), "").give(test_gone());
         run
     };
-    let unfinished = "s0 was asked to start, and was not ready when the run ended; #1 the run began to stop before `restart` was done; audit";
+    let unfinished = "s0 was asked to start, and was not ready when the run ended; #1 the run began to stop before `restart` was done; examine";
     ending(RESTART)
         .give(gone(0))
         .spawn(0)
-        .on(passed(0), "ready in 0ns; #1 ok; audit")
-        .give(audited())
+        .on(passed(0), "ready in 0ns; #1 ok; examine")
+        .give(examined())
         .passes();
-    ending(RESTART).waits(REQUEST_PATIENCE, unfinished).give(audited()).fails();
+    ending(RESTART).waits(REQUEST_PATIENCE, unfinished).give(examined()).fails();
     ending(RESTART)
         .give(gone(0))
         .spawn(0)
         .waits(REQUEST_PATIENCE, unfinished)
-        .give(audited())
+        .give(examined())
         .fails();
     ending(STOP)
-        .waits(REQUEST_PATIENCE, "#1 the run began to stop before `stop` was done; audit")
-        .give(audited())
+        .waits(REQUEST_PATIENCE, "#1 the run began to stop before `stop` was done; examine")
+        .give(examined())
         .passes();
     Script::serving(server().holding())
         .give(request(1, RESTART, &[0]))
@@ -286,6 +286,6 @@ fn only_the_part_of_a_start_that_is_unfinished_fails_the_run() {
         .give(gone(0));
     run.spawn(0).give(passed(0)).give(Input::Release).waits(
         REQUEST_PATIENCE,
-        "s1 was asked to start, and was not ready when the run ended; #1 the run began to stop before `restart` was done; audit",
+        "s1 was asked to start, and was not ready when the run ended; #1 the run began to stop before `restart` was done; examine",
     );
 }

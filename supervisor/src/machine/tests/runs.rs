@@ -6,8 +6,8 @@ use crate::machine::run::SAME_SIGNAL;
 #[test]
 fn a_test_that_overruns_cannot_pass_by_exiting_0_when_asked() {
     Script::serving(server())
-        .waits(TIMEOUT, "the test timed out after 10s; audit")
-        .on(audited(), "stop test")
+        .waits(TIMEOUT, "the test timed out after 10s; examine")
+        .on(examined(), "stop test")
         .on(TestInput::Exited(Exit::SUCCESS), "")
         .ends(Outcome::Timeout, 124);
 }
@@ -15,8 +15,8 @@ fn a_test_that_overruns_cannot_pass_by_exiting_0_when_asked() {
 #[test]
 fn a_test_that_cannot_run_or_vanishes_is_an_error() {
     Script::serving(server())
-        .on(TestInput::NotRunnable(127, Failure::setup("not found")), "not found; audit")
-        .on(audited(), "stop test")
+        .on(TestInput::NotRunnable(127, Failure::setup("not found")), "not found; examine")
+        .on(examined(), "stop test")
         .ends(Outcome::Error, 127);
     Script::serving(server()).on(test_gone(), "the anchor of the test was killed; stop s0").fails();
     Script::serving(server())
@@ -37,7 +37,7 @@ fn strict_fails_only_a_pass_that_leaked_or_was_forced() {
         Script::stopping(server()).give(input.clone()).passes();
         Script::serving(server().strict())
             .give(TestInput::Exited(Exit::Code(3)))
-            .give(audited())
+            .give(examined())
             .give(input)
             .ends(Outcome::Failed, 3);
     }
@@ -91,7 +91,7 @@ fn a_release_ends_a_holding_run_and_cancels_any_other() {
     holding.journals("[ready]; ready in 0ns; [variables]; write; warn of unset");
     assert!(holding.machine.is_holding());
     assert_eq!(holding.machine.deadline(), None);
-    holding.on(Input::Release, "audit").on(audited(), "stop s0").on(Input::Release, "");
+    holding.on(Input::Release, "examine").on(examined(), "stop s0").on(Input::Release, "");
     assert!(!holding.machine.is_holding());
     holding.passes();
     Script::serving(server()).on(Input::Release, "stop test").ends(Outcome::Cancelled, 143);
@@ -106,7 +106,7 @@ fn every_suite_runs_once_the_last_is_gone_and_the_first_failure_counts() {
         .on(TestInput::Exited(Exit::SUCCESS), "")
         .on(test_gone(), "spawn test");
     assert_eq!(run.machine.latest_test(), 2);
-    run.on(TestInput::Exited(Exit::SUCCESS), "audit").give(audited()).ends(Outcome::Failed, 3);
+    run.on(TestInput::Exited(Exit::SUCCESS), "examine").give(examined()).ends(Outcome::Failed, 3);
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn a_run_that_is_held_after_a_failure_ends_with_the_tests_status_whatever_happen
     ] {
         Script::serving(rules())
             .give(TestInput::Exited(Exit::Code(3)))
-            .on(audited(), "held with 3")
+            .on(examined(), "held with 3")
             .give(test_gone())
             .on(request(1, RESUME, &[0]), "resume s0")
             .give(intervened(0))
@@ -156,7 +156,7 @@ fn a_run_that_is_held_after_a_failure_ends_with_the_tests_status_whatever_happen
     Script::serving(rules())
         .after(TIMEOUT)
         .give(Input::Tick)
-        .on(audited(), "stop test; held with 124");
+        .on(examined(), "stop test; held with 124");
     Script::stopping(rules()).passes();
 }
 

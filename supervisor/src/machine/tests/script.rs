@@ -5,15 +5,17 @@ use std::time::Instant;
 
 use neo_harness_runstate::Process;
 use neo_harness_runstate::internal::model::{Endpoint, SpawnId, StopPolicy};
-pub use neo_harness_runstate::internal::model::{Role, ServiceState, StopOutcome};
-use neo_harness_runstate::internal::store::{JournalEntry, RunView};
+pub use neo_harness_runstate::internal::model::{Role, ServiceKind, ServiceState, StopOutcome};
+use neo_harness_runstate::internal::store::JournalEntry;
 pub use nix::sys::signal::Signal;
 
 pub use crate::machine::io::*;
 pub use crate::machine::run::Machine;
+pub use crate::machine::{Attached, Purpose};
 pub use crate::model::*;
-pub use crate::plan::Rules;
+pub use crate::plan::{ReuseRule, Rules};
 use crate::plan::{RunRules, ServiceRules, TestRules};
+pub use crate::probe::final_check::Serving;
 
 pub const SEGV: Exit = Exit::Signal(11);
 pub const TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,9 +38,8 @@ pub fn stack(services: &[(Role, &[usize])]) -> Rules {
         autostart: true,
         may_exit: false,
         captures: false,
-        external: false,
-        reuse: false,
-        reuse_anywhere: false,
+        kind: ServiceKind::Tree,
+        reuse: ReuseRule::Never,
         ready_timeout: Some(TIMEOUT),
         live_timeout: TIMEOUT,
         stop_status: None,
@@ -57,7 +58,8 @@ pub fn stack(services: &[(Role, &[usize])]) -> Rules {
             deadline: None,
             holds_on_failure: false,
             strict: false,
-            outlives_deaths: false,
+            mode: Mode::Foreground,
+            time_spent: Duration::ZERO,
             expects_both_signals: false,
         },
     }
@@ -87,7 +89,7 @@ impl Rules {
     }
 
     pub fn detached(self) -> Self {
-        self.holding().with(|rules| rules.run.outlives_deaths = true)
+        self.holding().with(|rules| rules.run.mode = Mode::Detached)
     }
 
     /// Adds a suite after the test.
@@ -169,8 +171,12 @@ pub fn test_gone() -> TestInput {
     TestInput::Gone(StopOutcome::default())
 }
 
-pub fn audited() -> Input {
-    Input::Audited(Vec::new())
+pub fn examined() -> Input {
+    Input::Examined(Vec::new())
+}
+
+pub fn served() -> Input {
+    Input::Served(Vec::new())
 }
 
 pub fn signal(signal: Signal, from_terminal: bool) -> Input {
@@ -203,7 +209,7 @@ pub struct Script {
     pub now: Instant,
     /// All those of the latest input, of which `on` compares the chief ones.
     pub effects: Vec<Effect>,
-    /// Whether `CheckServing` is answered at once, with nothing found.
+    /// Whether `Check(Serving)` is answered at once, with nothing found.
     pub all_serve: bool,
 }
 
@@ -212,13 +218,13 @@ impl Script {
         Self::attached(rules, None)
     }
 
-    pub fn attached(rules: Rules, run: Option<&RunView>) -> Self {
+    pub fn attached(rules: Rules, run: Option<Attached>) -> Self {
         let views = rules.services.iter().map(|rules| rules.view("log".into())).collect();
         Self {
+            all_serve: run.is_none(),
             machine: Machine::new(rules, views, run),
             now: Instant::now(),
             effects: Vec::new(),
-            all_serve: true,
         }
     }
 
@@ -255,7 +261,7 @@ impl Script {
     }
 
     pub fn pass_test(&mut self) -> &mut Self {
-        self.give(TestInput::Exited(Exit::SUCCESS)).give(audited()).give(test_gone())
+        self.give(TestInput::Exited(Exit::SUCCESS)).give(examined()).give(test_gone())
     }
 
     pub fn give(&mut self, cue: impl Into<Cue>) -> &mut Self {
@@ -268,10 +274,10 @@ impl Script {
         self.effects = self.machine.handle(input, self.now);
         if self
             .effects
-            .pop_if(|last| self.all_serve && matches!(last, Effect::CheckServing))
+            .pop_if(|last| self.all_serve && matches!(last, Effect::Check(Stage::Serving)))
             .is_some()
         {
-            self.effects.extend(self.machine.handle(audited(), self.now));
+            self.effects.extend(self.machine.handle(served(), self.now));
         }
         self
     }
@@ -362,11 +368,9 @@ fn brief(effect: &Effect) -> Option<String> {
         Effect::Stop(who, StopMode::Requested) => format!("look and stop {}", name(who)),
         Effect::Stop(who, StopMode::Kill) => format!("kill {}", name(who)),
         Effect::SkipGrace => "skip grace".to_owned(),
-        Effect::Audit => "audit".to_owned(),
-        Effect::CheckServing => "check serving".to_owned(),
-        Effect::Observe(Look::AfterTest) => "observe at the end".to_owned(),
-        Effect::Observe(Look::Serving) => "observe serving".to_owned(),
-        Effect::Observe(_) => "observe".to_owned(),
+        Effect::Check(Stage::Alive) => "examine".to_owned(),
+        Effect::Check(Stage::Serving) => "check serving".to_owned(),
+        Effect::Check(Stage::Journal | Stage::BeforeTest) => "observe".to_owned(),
         Effect::Answer(RequestId(id), Answer { problems, warnings }) => {
             let problems = problems.iter().map(|problem| {
                 let log = if problem.output.is_some() { " with log" } else { "" };
@@ -386,7 +390,7 @@ fn brief(effect: &Effect) -> Option<String> {
         Effect::Emit(_)
         | Effect::CheckListeners(..)
         | Effect::EndProbing(_)
-        | Effect::EndCheckingServing
+        | Effect::AbandonCheck
         | Effect::Note(_)
         | Effect::NoteVariables
         | Effect::WarnOfUnsetVariables

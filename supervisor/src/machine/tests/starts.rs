@@ -15,7 +15,7 @@ fn answered_by(holders: &[Holder]) -> Cue {
 }
 
 fn reusable() -> Rules {
-    server().with(|rules| rules.services[0].reuse = true)
+    server().with(|rules| rules.services[0].reuse = ReuseRule::NotOtherWorktrees)
 }
 
 #[test]
@@ -43,8 +43,8 @@ fn services_start_in_order_and_stop_in_reverse_through_a_finished_step() {
         .on(passed(2), "ready in 0ns")
         .give(passed(3))
         .journals("[ready]; ready in 1s; [variables]; write; spawn test")
-        .on(TestInput::Exited(Exit::SUCCESS), "audit")
-        .give(audited())
+        .on(TestInput::Exited(Exit::SUCCESS), "examine")
+        .give(examined())
         .journals("[run stopping]; [stopping]; [stopping]; [stopping]; write")
         .on(test_gone(), "stop s2; stop s3")
         .on(gone(2), "stop s0")
@@ -72,8 +72,8 @@ fn a_reused_service_is_neither_started_nor_stopped_nor_controlled() {
         .on(passed(0), "identify s0")
         .on(progress(0, Progress::Occupied(vec![Occupant::default()])), "reused; spawn test")
         .on(request(1, STOP, &[0]), "#1 cannot stop s0: it is reused, so it is not this run's")
-        .on(TestInput::Exited(Exit::Code(3)), "audit")
-        .on(audited(), "")
+        .on(TestInput::Exited(Exit::Code(3)), "examine")
+        .on(examined(), "")
         .on(test_gone(), "")
         .shows("reused")
         .ends(Outcome::Failed, 3);
@@ -84,12 +84,15 @@ fn another_worktrees_listener_is_reused_only_with_anywhere() {
     let worktrees = Some(Worktrees { ours: "/b".into(), theirs: "/a".into() });
     let found = vec![Occupant::default(), Occupant { worktrees, ..Occupant::default() }];
     for (anywhere, state) in [(false, "died"), (true, "reused")] {
-        Script::new(reusable().with(|rules| rules.services[0].reuse_anywhere = anywhere))
-            .give(Input::Tick)
-            .give(prepared(0))
-            .give(passed(0))
-            .give(progress(0, Progress::Occupied(found.clone())))
-            .shows(state);
+        Script::new(reusable().with(|rules| {
+            rules.services[0].reuse =
+                if anywhere { ReuseRule::Anywhere } else { ReuseRule::NotOtherWorktrees }
+        }))
+        .give(Input::Tick)
+        .give(prepared(0))
+        .give(passed(0))
+        .give(progress(0, Progress::Occupied(found.clone())))
+        .shows(state);
     }
 }
 
@@ -145,7 +148,7 @@ fn only_the_services_own_answer_makes_it_ready() {
     Script::starting(server())
         .on(stranger(), "port 1 is served by a process that s0 did not start; stop s0")
         .fails();
-    Script::starting(server().with(|rules| rules.services[0].external = true))
+    Script::starting(server().with(|rules| rules.services[0].kind = ServiceKind::External))
         .on(stranger(), "ready in 0ns; spawn test");
     Script::starting(server()).on(
         answered_by(&[Holder::Unknown]),

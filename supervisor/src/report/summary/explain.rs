@@ -1,12 +1,13 @@
 //! The summary in words: why the run failed, with what the logs add.
 
 use neo_harness_runstate::internal::model::Role;
-use neo_harness_runstate::internal::store::JournalEntry;
 
 use super::{ServiceSummary, StartSummary, Summary, TestSummary};
-use crate::model::{Exit, Failure, Kind, LogPart, Outcome, signal_name, stop_warnings, test_title};
+use crate::model::{
+    Cancellation, Conclusion, ErrorReport, Exit, Failure, Kind, LogPart, Outcome, signal_name,
+    stop_warnings, test_title,
+};
 use crate::report::excerpt::{Explanation, Quote, STOP_LINES, TAIL_LINES, quote_start};
-use crate::report::verdict::{ErrorReport, Verdict};
 
 const MOST_WAITS: usize = 6;
 
@@ -36,46 +37,37 @@ impl Summary {
         self.failures.iter().enumerate().map(explain).collect()
     }
 
-    /// The explanations again, for programs.
-    pub fn errors(&self) -> Vec<ErrorReport> {
-        let report = |(index, message): (usize, String)| {
-            let failure = &self.failures[index];
-            let service = self.index_of(failure).map(|service| &self.services[service]);
-            let output = service
-                .filter(|it| it.starts > 0)
-                .map(|it| LogPart { path: it.log.clone(), start: it.latest.log_start });
-            let mut report = ErrorReport::new(failure, &message, output.as_ref());
-            if let Some(earlier) = self.earlier_tails.get(&index) {
-                report.log_tail.clone_from(earlier);
-            }
-            report
-        };
-        self.explanations().into_iter().enumerate().map(report).collect()
+    /// A failure and its explanation, for programs.
+    pub fn error(&self, index: usize, message: &str) -> ErrorReport {
+        let failure = &self.failures[index];
+        let service = self.index_of(failure).map(|service| &self.services[service]);
+        let output = service
+            .filter(|it| it.starts > 0)
+            .map(|it| LogPart { path: it.log.clone(), start: it.latest.log_start });
+        let mut report = ErrorReport::new(failure, message, output.as_ref());
+        if let Some(earlier) = self.earlier_tails.get(&index) {
+            report.log_tail.clone_from(earlier);
+        }
+        report
     }
 
-    /// Of a run that has ended.
-    pub fn to_verdict(&self) -> Verdict {
-        let mut verdict = Verdict::new(Some(self.run), self.errors());
-        if self.ending.outcome == Outcome::Cancelled {
-            let text = [self.verdict()].into_iter().chain(self.abandoned_waits());
-            let text = text.collect::<Vec<_>>().join("\n");
-            verdict.fail(Failure::new(Kind::Cancelled, None, text).into());
+    /// How the stack went, for `down`, which gets what it has asked for if it cancels the run.
+    pub fn conclusion(&self) -> Conclusion {
+        let errors = self.explanations().into_iter().enumerate();
+        let errors = errors.map(|(index, message)| self.error(index, &message)).collect();
+        let mut conclusion = Conclusion::new(Some(self.run), errors);
+        if let Some(Cancellation::Signal(_)) = self.cancellation {
+            conclusion.fail(self.cancelled());
         }
-        let mut logs = self.services.iter().map(|service| &service.log);
-        verdict.with_logs(logs.find(|log| log.exists()).and_then(|log| Some(log.parent()?.into())))
+        let of_stops = self.services.iter().flat_map(|it| stop_warnings(Some(&it.name), &it.stop));
+        conclusion.warnings =
+            self.late_warnings.iter().flatten().cloned().chain(of_stops).collect();
+        conclusion.with_logs(self.services.iter().map(|service| &service.log))
     }
 
-    /// For the `down` that waits: a detached run has no stderr of its own.
-    pub fn last_word(&self) -> JournalEntry {
-        let warnings = self
-            .services
-            .iter()
-            .flat_map(|service| stop_warnings(Some(&service.name), &service.stop));
-        JournalEntry::Ended {
-            failures: self.explanations(),
-            errors: self.errors().iter().map(|error| serde_json::json!(error)).collect(),
-            warnings: self.late_warnings.iter().flatten().cloned().chain(warnings).collect(),
-        }
+    pub fn cancelled(&self) -> Failure {
+        let lines: Vec<_> = [self.verdict()].into_iter().chain(self.abandoned_waits()).collect();
+        Failure::new(Kind::Cancelled, None, lines.join("\n"))
     }
 
     /// The outcome in a few words of our own, with none of the user's but a suite's name.
@@ -153,7 +145,7 @@ impl ServiceSummary {
         if let Some(exit) =
             self.latest.exit.filter(|_| failure.kind == Kind::Died && failure.details.is_empty())
             && self.role != Role::Daemon
-            && !failure.headline.contains(&exit.to_string())
+            && failure.exit != Some(exit)
         {
             failure = failure.detail("exit", format!("it {exit}"));
         }

@@ -13,7 +13,7 @@ use neo_harness_runstate::internal::model::{Parent, Role, RunId, RunInfo, SpawnI
 use super::excerpt::{Explanation, TAIL_LINES};
 use super::window::LogWindow;
 use crate::logs::tail;
-use crate::model::{Ending, Event, Exit, Failure, Outcome, Wait, Who, test_title};
+use crate::model::{Cancellation, Ending, Event, Exit, Failure, Outcome, Wait, Who, test_title};
 use crate::plan::{Plan, ServicePlan};
 
 #[derive(Debug)]
@@ -26,6 +26,7 @@ pub struct Summary {
     pub tests: Vec<TestSummary>,
     current_test: usize,
     pub failures: Vec<Failure>,
+    pub cancellation: Option<Cancellation>,
     /// An error until the run has ended otherwise.
     pub ending: Ending,
     /// By index, the failures of starts that later ones have replaced.
@@ -117,6 +118,7 @@ impl Summary {
             tests: Vec::new(),
             current_test: 0,
             failures: Vec::new(),
+            cancellation: None,
             ending: Ending::ERROR,
             earlier: HashMap::new(),
             earlier_tails: HashMap::new(),
@@ -167,6 +169,7 @@ impl Summary {
                 self.late_warnings.iter_mut().for_each(|all| all.extend([text.clone()]))
             }
             Event::Failure(failure) => self.failures.push(failure.clone()),
+            Event::Cancelled(cause) => self.cancellation = Some(*cause),
             Event::RunEnded { ending, logs } => {
                 self.ending = *ending;
                 self.follow_logs_to(logs.as_deref());

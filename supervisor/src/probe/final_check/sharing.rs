@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use neo_harness_runstate::Process;
-use neo_harness_runstate::internal::model::{Protocol, Role, ServiceView};
+use neo_harness_runstate::internal::model::{Protocol, Role, ServiceKind, ServiceView};
 
-use super::holder::{find_holder, tree_of};
 use crate::model::{Failure, Place};
+use crate::probe::holder::{find_holder, tree_of};
 use crate::sys::{self, Listener};
 
 /// A failure for each service that has a stranger beside one of its sockets on one of its ports.
-pub fn shared_ports(services: &[&ServiceView]) -> Vec<Failure> {
-    let services: Vec<_> =
-        services.iter().filter(|it| !it.external && it.role != Role::Oneshot).collect();
+pub fn shared_ports(services: &[(usize, &ServiceView)]) -> Vec<(usize, Failure)> {
+    let services: Vec<_> = services
+        .iter()
+        .filter(|(_, it)| it.kind == ServiceKind::Tree && it.role != Role::Oneshot)
+        .collect();
     let mut failures = Vec::new();
     for (protocol, word) in [(Protocol::Tcp, "TCP"), (Protocol::Udp, "UDP")] {
         let mut all = None;
-        for service in &services {
+        for (index, service) in &services {
             let (served, own) = (Place::all_of(service), service.all_ports());
             let ports = served.iter().filter_map(Place::port).chain(own.all());
             let ports: BTreeSet<_> = ports.map(|port| port.number).collect();
@@ -25,10 +27,13 @@ pub fn shared_ports(services: &[&ServiceView]) -> Vec<Failure> {
                 let all = all.get_or_insert_with(|| sys::listeners(protocol).unwrap_or_default());
                 let at_port: Vec<_> = all.iter().filter(|socket| socket.port == port).collect();
                 if let Some(holder) = stranger_among(&at_port, service, protocol) {
-                    failures.push(Failure::shared_port(
-                        &service.name,
-                        &format!("{word} port {port}"),
-                        holder.as_ref(),
+                    failures.push((
+                        *index,
+                        Failure::shared_port(
+                            &service.name,
+                            &format!("{word} port {port}"),
+                            holder.as_ref(),
+                        ),
                     ));
                 }
             }

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use neo_harness_runstate::internal::runs::ResolveError;
 use neo_harness_runstate::internal::store::{KeptRun, RunDir, RunView};
 
-use super::output::warn;
-use super::workspace::{WhichRun, Workspace, view_meant};
+use super::workspace::{RunChoice, Workspace};
 use crate::config::ConfigError;
 use crate::probe::{await_rest, await_settled};
+use crate::report::warn;
 
 pub struct LogSource {
     title: String,
@@ -24,11 +24,11 @@ impl LogSource {
     /// The live run that is meant, or the kept one that `--run` names.
     pub fn meant(
         here: &Workspace,
-        which: &WhichRun,
+        which: &RunChoice,
         only: Option<&str>,
     ) -> Result<Self, Box<dyn Error>> {
-        let error = match view_meant(here, which) {
-            Ok(view) => return Ok(Self::live(here, view, only)?),
+        let error = match here.journal_meant(which) {
+            Ok(journal) => return Ok(Self::live(here, journal.view(), only)?),
             Err(error) => error,
         };
         let mut kept = here.state.kept_runs().unwrap_or_default().into_iter();
@@ -64,9 +64,9 @@ impl LogSource {
         Self::kept(run, only)
     }
 
-    pub fn live(here: &Workspace, view: RunView, only: Option<&str>) -> Result<Self, ConfigError> {
+    pub fn live(here: &Workspace, view: &RunView, only: Option<&str>) -> Result<Self, ConfigError> {
         let run = here.state.run(view.info.id);
-        let logs = view.services.into_iter().map(|service| (service.name, service.log)).collect();
+        let logs = view.services.iter().map(|it| (it.name.clone(), it.log.clone())).collect();
         Self { title: view.info.title(), dir: run.path().into(), logs, live: Some(run) }.only(only)
     }
 

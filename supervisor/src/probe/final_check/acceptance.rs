@@ -11,9 +11,9 @@ use neo_harness_runstate::internal::sys::readable_among;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
-use super::address::explain;
-use super::round::SHORTEST_PAUSE;
 use crate::model::Place;
+use crate::probe::address::explain;
+use crate::probe::round::SHORTEST_PAUSE;
 use crate::sys;
 
 pub struct Acceptance {
@@ -71,8 +71,11 @@ impl Acceptance {
 
     fn connect(&mut self) {
         let opened = self.open();
-        self.refusal =
-            opened.as_ref().err().filter(|cause| !sys::is_full_queue(cause)).map(explain);
+        self.refusal = opened
+            .as_ref()
+            .err()
+            .filter(|cause| !sys::is_full_queue(cause))
+            .map(|cause| explain(cause).text);
         self.connection = opened.ok();
     }
 

@@ -1,11 +1,11 @@
-//! No false pass: is a service that has been ready still alive, and still at its listeners?
+//! The first stage: is a service that has been ready still alive, and still at its listeners?
 
-use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
+use neo_harness_runstate::internal::model::{Role, ServiceKind, ServiceState, ServiceView};
 use neo_harness_runstate::internal::sys::{Activity, ProcessStatus, children, descendants};
 
-use super::holder::{Listeners, is_open, is_there, unvisited_ports};
-use super::settling::await_all_settled;
-use crate::model::{Failure, Holder, Place};
+use crate::model::{Failure, Holder, Place, When};
+use crate::probe::holder::{Listeners, is_open, is_there, unvisited_ports};
+use crate::probe::settling::await_all_settled;
 
 /// Whether the program, or for a daemon anything that it started, is running.
 pub fn is_running(service: &ServiceView) -> bool {
@@ -19,26 +19,26 @@ pub fn is_running(service: &ServiceView) -> bool {
     }
 }
 
-/// What is wrong with a service that should be running, if anything. `when` goes into the message.
-pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: &str) -> Option<Failure> {
+/// What is wrong with a service that should be running, if anything.
+pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: When) -> Option<Failure> {
     let name = &service.name;
-    let is_ours = match service.state {
+    let is_ours = service.kind == ServiceKind::Tree;
+    match service.state {
         ServiceState::Ready | ServiceState::Paused
             if service.role != Role::Oneshot && !is_running(service) =>
         {
             return Some(Failure::died(name, None, when));
         }
-        ServiceState::Ready => !service.external,
+        ServiceState::Ready | ServiceState::Reused => {}
         // What is frozen holds its ports, but its queue may be too full for a connection.
-        ServiceState::Paused if !service.external => true,
-        ServiceState::Reused => false,
+        ServiceState::Paused if is_ours => {}
         ServiceState::Waiting
         | ServiceState::Starting
         | ServiceState::Paused
         | ServiceState::Died
         | ServiceState::Stopping
         | ServiceState::Stopped => return None,
-    };
+    }
     let served = Place::all_of(service);
     let unvisited = if is_ours { unvisited_ports(service, &served) } else { Vec::new() };
     let open_or_not = |is_open| if is_open { Holder::Unknown } else { Holder::Nobody };
@@ -60,7 +60,7 @@ pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: &str) -> 
 }
 
 /// Examines every service, once none of them may be in the middle of dying.
-pub fn audit(services: &[ServiceView], when: &str) -> Vec<Failure> {
+pub fn examine_all(services: &[ServiceView], when: When) -> Vec<Failure> {
     let mut listeners = Listeners::default();
     let doubtful: Vec<_> =
         services.iter().filter(|service| !is_plainly_well(service, &mut listeners)).collect();

@@ -1,0 +1,12 @@
+//! The final check: what can be seen of services that have been ready. The machine judges it.
+
+mod acceptance;
+mod alive;
+mod plan;
+mod service;
+mod serving;
+mod sharing;
+
+pub use alive::{examine, examine_all, is_running};
+pub use plan::{CheckPlan, CommandContext};
+pub use serving::{CommandTry, Serving, ServingCheck, should_serve};

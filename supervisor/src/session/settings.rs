@@ -1,0 +1,21 @@
+//! What holds for a launcher whichever run it comes to.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::model::Mode;
+use crate::report::ReportPaths;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub mode: Mode,
+    pub state_dir: Option<PathBuf>,
+    pub reports: ReportPaths,
+    pub quiet: bool,
+    pub stream: bool,
+    pub deadline: Option<Duration>,
+    /// How long a run of its own stays, once it is ready.
+    pub ttl: Option<Duration>,
+    /// Such a run also ends when one of these processes does.
+    pub owners: Vec<i32>,
+}
