@@ -118,3 +118,62 @@ fn version_1_journal_of_a_live_run_is_understood() {
     config("owns = ['cache/deep']");
     harness("run -- true").exits(125).says("cache/**").says(RUN);
 }
+
+fn write_leftovers() {
+    macro_rules! leftovers {
+        ($($dir:literal: $($name:literal)*;)*) => {
+            [$($((
+                concat!($dir, "/", $name),
+                &include_bytes!(concat!("../formats/v1/leftovers/", $dir, "/", $name))[..],
+            ),)*)*]
+        };
+    }
+    let files = leftovers! {
+        "logs-4a7e738edcc5": "index" "web.log" "web.times" "step.log" "step.times";
+        "run-cce535178ed5": "journal.jsonl" "api.log" "api.times" "seed.env"
+            "02b3ddab1a34.json" "02b3ddab1a34.progress" "6ad7e787e5a7.json" "6ad7e787e5a7.progress";
+    };
+    for (name, content) in files {
+        write(Path::new(STATE).join(name), content);
+    }
+    shell("mkfifo /tmp/state/run-cce535178ed5/control && chmod -R go= /tmp/state").exits(0);
+}
+
+#[test]
+fn version_1_kept_logs_are_read_with_their_times() {
+    world!();
+    write_leftovers();
+    harness("logs --last --timestamps").exits(0).omits("warning").prints_lines(&[
+        "2026-12-30T04:15:13.410Z web | first",
+        "2026-12-30T04:15:13.513Z step | second",
+        "2026-12-30T04:15:13.612Z web | third",
+    ]);
+}
+
+#[test]
+fn version_1_crashed_run_is_listed_and_swept_and_keeps_its_logs() {
+    world!();
+    write_leftovers();
+    let marker =
+        ["/tmp/checkout/api.sh".to_owned(), owner_argument("a9171721019d801c90a5cfa693b925b3")];
+    let api = bystander_with("api", "", &marker);
+    edit_records(|record| (record["pgid"], record["born"]) = (api.into(), Value::Null));
+    harness("status").exits(0).prints("abandoned").prints("started 2 times");
+    harness("sweep").exits(0).prints("the stop_command of seed did not run");
+    assert_eq!(signals("api"), ["SIGTERM"]);
+    assert!(run_directories().is_empty());
+    harness("logs api --run cce535178ed5").exits(0).prints_lines(&["api is up", "api is up"]);
+}
+
+#[test]
+fn live_run_of_an_older_release_is_left_alone_with_what_to_do() {
+    world!();
+    write_checkout();
+    write_leftovers();
+    let lock = File::open(format!("{STATE}/run-cce535178ed5")).unwrap();
+    lock.lock().unwrap();
+    for command in ["down", "restart api", "exec -- true"] {
+        let refused = shell(format!("NEO_HARNESS_LANE=crashed neo-harness {command}")).exits(125);
+        refused.says("another release").says("that release's `down`");
+    }
+}

@@ -161,3 +161,40 @@ pub fn crash(mut launcher: Job) {
     kill_together(&doomed);
     launcher.status();
 }
+
+/// A `neo-harness client`. Its stdin is a FIFO that stays open, as it does when a runner has forked.
+pub struct Client {
+    pub job: Job,
+    pub stdin: String,
+}
+
+impl Client {
+    pub fn spawn(name: &str, before: &str, arguments: &str) -> Self {
+        let stdin = format!("/tmp/{name}.stdin");
+        shell(format!("mkfifo {stdin}")).exits(0);
+        Self {
+            job: shell(format!("{before} exec neo-harness client {arguments} <>{stdin}")),
+            stdin,
+        }
+    }
+
+    pub fn event(&self, name: &str) -> Value {
+        wait_for(&format!("the event {name}"), || {
+            let stdout = self.job.output().stdout;
+            let mut events = stdout.lines().filter_map(|line| line.parse::<Value>().ok());
+            events.find(|event| event["event"] == name)
+        })
+    }
+
+    pub fn end(self, word: &str, status: i32) -> Value {
+        write(&self.stdin, format!("{word}\n"));
+        self.ended(status)
+    }
+
+    pub fn ended(self, status: i32) -> Value {
+        let ended = self.event("ended");
+        assert_eq!(ended["ok"], status == 0, "{ended}");
+        self.job.exits(status).omits("error:");
+        ended
+    }
+}

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fs::{File, TryLockError};
 use std::time::{Duration, Instant};
 
+use indexmap::IndexSet;
 use neo_harness_runstate::StateDir;
 use neo_harness_runstate::internal::model::{RunInfo, ServiceState};
 use neo_harness_runstate::internal::runs::{Resolved, ResolvedBy, RunQuery};
@@ -134,14 +135,14 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// Starts those of the services that are stopped. A dead one is left for its user to see.
+    /// Returns once those of the services that are stopped or on their way are ready. A dead one is left for its user to see.
     pub fn start_needed(
         &mut self,
         journal: &mut JournalReader,
         needed: &[String],
     ) -> Result<(), Box<dyn Error>> {
         let RunView { info, services, .. } = journal.view();
-        let mut stopped = Vec::new();
+        let (mut stopped, mut changing) = (IndexSet::new(), Vec::new());
         for name in needed {
             let Some(service) = services.iter().find(|service| service.name == *name) else {
                 let missing = Failure::setup(format!("{} has no service `{name}`", info.title()));
@@ -151,17 +152,21 @@ impl Search<'_> {
                     .into());
             };
             match service.state {
-                ServiceState::Stopped if !stopped.contains(name) => stopped.push(name.clone()),
+                ServiceState::Stopped => drop(stopped.insert(name.clone())),
+                ServiceState::Waiting | ServiceState::Starting | ServiceState::Stopping => {
+                    changing.push(name.clone())
+                }
                 ServiceState::Paused => self
                     .terminal
                     .warn(&format!("{name} is paused; `neo-harness resume {name}` lets it go on")),
                 _ => {}
             }
         }
-        if stopped.is_empty() {
+        let services: Vec<_> = stopped.iter().cloned().chain(changing).collect();
+        if services.is_empty() {
             return Ok(());
         }
-        let request = Request { action: Action::Start, services: stopped.clone() };
+        let request = Request { action: Action::Start, services };
         let mut gives_up = || self.triggers.wait_for(None, Some(Instant::now())).is_err();
         let answer = control::ask(&self.state.run(info.id), info, request, &mut gives_up)?;
         let problems: Vec<_> = answer.problems.iter().map(explain_problem).collect();

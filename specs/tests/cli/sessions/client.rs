@@ -6,43 +6,6 @@ use crate::common::*;
 
 const AUTO_API: &str = "[services.api]\ncommand = 'exec fixture api up listen'\nport = 'auto'";
 
-/// Its stdin is a FIFO that stays open, as it does when a runner has forked.
-struct Client {
-    job: Job,
-    stdin: String,
-}
-
-impl Client {
-    fn spawn(name: &str, before: &str, arguments: &str) -> Self {
-        let stdin = format!("/tmp/{name}.stdin");
-        shell(format!("mkfifo {stdin}")).exits(0);
-        Self {
-            job: shell(format!("{before} exec neo-harness client {arguments} <>{stdin}")),
-            stdin,
-        }
-    }
-
-    fn event(&self, name: &str) -> Value {
-        wait_for(&format!("the event {name}"), || {
-            let stdout = self.job.output().stdout;
-            let mut events = stdout.lines().filter_map(|line| line.parse::<Value>().ok());
-            events.find(|event| event["event"] == name)
-        })
-    }
-
-    fn end(self, word: &str, status: i32) -> Value {
-        write(&self.stdin, format!("{word}\n"));
-        self.ended(status)
-    }
-
-    fn ended(self, status: i32) -> Value {
-        let ended = self.event("ended");
-        assert_eq!(ended["ok"], status == 0, "{ended}");
-        self.job.exits(status).omits("error:");
-        ended
-    }
-}
-
 fn ready(name: &str, arguments: &str) -> (Client, String) {
     let client = Client::spawn(name, "", arguments);
     let run = text(&client.event("ready")["run"]).to_owned();

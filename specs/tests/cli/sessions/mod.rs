@@ -4,5 +4,6 @@ mod attach;
 mod client;
 mod detached;
 mod exec;
+mod first_step;
 mod hold;
 mod suites;

@@ -3,6 +3,7 @@
 mod exit_status;
 mod fail_on;
 mod false_pass;
+mod one_verdict;
 mod shared_ports;
 mod still_serving;
 mod stop_status;
