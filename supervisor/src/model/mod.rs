@@ -7,6 +7,7 @@ mod failure;
 mod job;
 mod listening;
 mod mode;
+pub mod names;
 mod occupant;
 mod request;
 mod stage;
