@@ -24,6 +24,8 @@ pub const STATE: &str = "/tmp/state";
 pub(crate) const NOTES: &str = "/tmp/notes";
 
 const BIN: &str = "/tmp/bin";
+/// What `scripts/setup` has installed for the project.
+const TOOLS: &str = "/tmp/tools";
 const INSIDE: &str = "NEO_HARNESS_SPEC_INSIDE";
 /// Nothing else is inherited, so a CI job's own variables cannot change a result.
 const INHERITED: [&str; 3] = ["HOME", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
@@ -103,7 +105,7 @@ fn run_inside(spec: &str) {
         .args(["--exact", spec, "--nocapture"])
         .env_clear()
         .envs(env::vars_os().filter(|(key, _)| INHERITED.iter().any(|kept| key == kept)))
-        .env("PATH", format!("{BIN}:{}", env::var("PATH").unwrap()))
+        .env("PATH", format!("{BIN}:{}:{TOOLS}/bin", env::var("PATH").unwrap()))
         .env(INSIDE, "1")
         .env("NEO_HARNESS_BIN", product)
         .env("NEO_HARNESS_STATE_DIR", STATE)
@@ -127,21 +129,29 @@ fn furnish() {
         ("library-host", built("library-host")),
     ]
     .map(|(name, path)| (name, File::open(path).unwrap()));
+    let tools = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/tools"));
     mount_tmpfs("/tmp", "mode=1777");
+    if let Ok(tools) = tools {
+        fs::create_dir(TOOLS).unwrap();
+        bind(&tools, Path::new(TOOLS));
+    }
     fs::create_dir(BIN).unwrap();
     for (name, program) in programs {
         // A mount, not a link, so that other users can run it wherever it was built.
-        let source = format!("/proc/self/fd/{}", program.as_raw_fd());
         let target = Path::new(BIN).join(name);
         File::create(&target).unwrap();
-        let none = None::<&str>;
-        mount(Some(&*source), &target, none, MsFlags::MS_BIND, none).unwrap();
+        bind(&program, &target);
     }
     let notes = File::create(NOTES).unwrap();
     notes.set_permissions(fs::Permissions::from_mode(0o666)).unwrap();
     fs::create_dir_all(Path::new(CHECKOUT).join(".git")).unwrap();
     env::set_current_dir(CHECKOUT).unwrap();
     explain_failures();
+}
+
+fn bind(source: &File, target: &Path) {
+    let (source, none) = (format!("/proc/self/fd/{}", source.as_raw_fd()), None::<&str>);
+    mount(Some(&*source), target, none, MsFlags::MS_BIND, none).unwrap();
 }
 
 /// Mounts an empty file system, with options such as `size=64k`.

@@ -1,6 +1,6 @@
 //! What is known of a run and its services.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -249,6 +249,9 @@ pub struct ServiceView {
     /// Whether its latest start has done so.
     #[serde(default)]
     pub has_exited: bool,
+    /// The line with which a watcher of its own has told of a crash that no restart has followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watcher_crash: Option<String>,
     /// Why it is not running, although that was asked.
     #[serde(default)]
     pub start_error: Option<String>,
@@ -313,6 +316,15 @@ pub struct TestSettings {
     /// The harness's variables and the top-level `env`, which every suite starts from.
     #[serde(default)]
     pub shared_env: BTreeMap<String, String>,
+    /// The variables that name the ports of the project's own servers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub app_ports: Vec<String>,
+    /// A `PORT` of the tests that is none of the run's, and what to set it to instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stray_port: Option<(u16, String)>,
+    /// The variables that hold a value of an env file, or another secret.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub secrets: BTreeSet<String>,
     /// The directories that come first on `PATH`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<String>,

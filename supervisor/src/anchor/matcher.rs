@@ -3,10 +3,13 @@
 use anstream::adapter::StripBytes;
 use regex::bytes::Regex;
 
+use crate::config::LONGEST_CAPTURE;
 use crate::model::{Groups, LinePattern};
 
 /// How much of a long line is remembered, and so how long a match can be.
 const WINDOW: usize = 16 << 10;
+/// A capture that is cut then is over its limit, and so is refused.
+const CAPTURE_WINDOW: usize = 2 * LONGEST_CAPTURE;
 
 struct Search {
     id: usize,
@@ -73,7 +76,9 @@ impl Matcher {
             let ends_line = piece.last().is_some_and(is_line_end);
             let text = &piece[..piece.len() - usize::from(ends_line)];
             self.colours.strip_next(text).for_each(|plain| self.line.extend_from_slice(plain));
-            let excess = if self.line.len() > 2 * WINDOW { self.line.len() - WINDOW } else { 0 };
+            let window =
+                if self.pending.iter().any(|it| it.captures) { CAPTURE_WINDOW } else { WINDOW };
+            let excess = if self.line.len() > 2 * window { self.line.len() - window } else { 0 };
             let settled = if ends_line { usize::MAX } else { excess };
             for search in &mut self.pending {
                 search.look(&self.line, self.search_from, settled);

@@ -6,6 +6,7 @@
 
 mod entry;
 mod fail_on;
+mod interrupt;
 #[cfg(any(test, fuzzing))]
 mod invariants;
 mod launcher;
@@ -18,6 +19,7 @@ mod stop;
 mod streams;
 mod supervise;
 mod times;
+mod watcher;
 
 pub use entry::{can_reenter, enter_if_asked};
 #[cfg(fuzzing)]

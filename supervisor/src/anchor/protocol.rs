@@ -59,6 +59,8 @@ pub enum Message {
         pattern: String,
         line: String,
     },
+    /// The line with which a watcher has told of a crash, or `None` once it has restarted its program.
+    WatcherCrash(Option<String>),
     Notified,
     LogFailed(String),
     /// The log is to be cut down once the run is over.

@@ -9,10 +9,12 @@ use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 
 use super::fail_on::{FailOn, ForbiddenLine};
+use super::interrupt::without_interrupt_traces;
 use super::launcher::Launcher;
 use super::log::Log;
 use super::matcher::Matcher;
 use super::protocol::Message;
+use super::watcher::WatcherLines;
 use crate::model::Capture;
 use crate::sys;
 
@@ -36,6 +38,10 @@ pub struct Streams {
     matcher: Matcher,
     /// `None` once it has found a line.
     fail_on: Option<FailOn>,
+    /// What `fail_on` has yet to see of the output since the stop began.
+    held_back: Option<Vec<u8>>,
+    /// Until the stop, at which a watcher's programs are meant to end.
+    watcher: Option<WatcherLines>,
     buffer: Vec<u8>,
     written_before_stop: Option<u64>,
     is_pipe_large: bool,
@@ -74,6 +80,8 @@ impl Streams {
             log: Log::new(capture),
             matcher: Matcher::new(&capture.patterns).map_err(io::Error::other)?,
             fail_on: FailOn::new(&capture.fail_on).map_err(io::Error::other)?,
+            held_back: None,
+            watcher: capture.is_long_running.then(WatcherLines::default),
             buffer: Vec::new(),
             written_before_stop: None,
             is_pipe_large: false,
@@ -116,7 +124,16 @@ impl Streams {
             for (id, groups) in self.matcher.feed(output) {
                 launcher.tell(&Message::Matched(id, groups));
             }
-            self.search_for_forbidden_line(|fail_on| fail_on.feed(output), launcher);
+            for crash in self.watcher.iter_mut().flat_map(|watcher| watcher.feed(output)) {
+                launcher.tell(&Message::WatcherCrash(crash));
+            }
+            match &mut self.held_back {
+                Some(held) => held.extend_from_slice(output),
+                None => self.search_for_forbidden_line(|fail_on| fail_on.feed(output), launcher),
+            }
+            if self.held_back.as_ref().is_some_and(|held| held.len() > LARGEST_PIPE) {
+                self.search_held_back(launcher);
+            }
             moved += output.len();
         }
         self.buffer = buffer;
@@ -133,6 +150,11 @@ impl Streams {
         for (id, groups) in self.matcher.end() {
             launcher.tell(&Message::Matched(id, groups));
         }
+    }
+
+    fn search_held_back(&mut self, launcher: &mut Launcher) {
+        let held = self.held_back.take().map(without_interrupt_traces).unwrap_or_default();
+        self.search_for_forbidden_line(|fail_on| fail_on.feed(&held), launcher);
     }
 
     fn search_for_forbidden_line(
@@ -174,10 +196,12 @@ impl Streams {
     pub fn mark_stop(&mut self, launcher: &mut Launcher) {
         self.pump(launcher);
         self.written_before_stop = Some(self.log.written());
+        (self.watcher, self.held_back) = (None, self.fail_on.as_ref().map(|_| Vec::new()));
     }
 
     pub fn finish(&mut self, launcher: &mut Launcher) {
         self.pump(launcher);
+        self.search_held_back(launcher);
         self.search_for_forbidden_line(FailOn::end_line, launcher);
         if let Some(while_stopping @ 1..) =
             self.written_before_stop.map(|before| self.log.written() - before)

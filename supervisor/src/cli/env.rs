@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
+use neo_harness_runstate::StateDir;
 use neo_harness_runstate::internal::sys::network_namespace;
 
 use super::options::WhichRun;
@@ -22,11 +23,30 @@ pub struct EnvArgs {
 
 pub fn env(here: &Workspace, EnvArgs { json, which }: &EnvArgs) -> CommandResult {
     let journal = here.journal_meant(&which.choice())?;
-    announce(&Announcement::of(journal.view(), network_namespace())?, *json)
+    let run = Announcement::of(journal.view(), network_namespace())?;
+    if *json { print_json(&run) } else { print_exports(&run.env) }
 }
 
-pub fn announce(run: &Announcement, json: bool) -> CommandResult {
-    if json { print_json(run) } else { print_exports(&run.env) }
+/// The output of `up` is often a CI job's log, so it leaves the secrets for `env` to print.
+pub fn print_without_secrets(run: &Announcement, state: &StateDir) -> CommandResult {
+    let view =
+        state.run(run.run).view().ok_or_else(|| format!("run {} has just ended", run.run))?;
+    let mut env = run.env.clone();
+    env.retain(|name, _| !view.terms.secrets.contains(name) || !env_file::is_name(name));
+    print_exports(&env)?;
+    if env.len() == run.env.len() {
+        return Ok(0);
+    }
+    let [program, state] =
+        [&std::env::current_exe()?, state.path()].map(|it| quoted(&it.to_string_lossy()));
+    let command = format!("{program} env --state-dir {state} --run {} 2>/dev/null", run.run);
+    print_bytes(format!("eval \"$({command})\"\n").as_bytes())
+}
+
+/// The empty quotes mean nothing to a shell, and keep a CI runner from seeing a command.
+fn quoted(text: &str) -> String {
+    let text = text.replace('\'', r"'\''").replace("##[", "##''[");
+    format!("'{}'", text.replace('\n', "\n''").replace('\r', "\r''"))
 }
 
 fn print_exports(env: &BTreeMap<String, String>) -> CommandResult {
@@ -38,11 +58,6 @@ fn print_exports(env: &BTreeMap<String, String>) -> CommandResult {
              `neo-harness exec` passes it on"
         ));
     }
-    let export = |(name, value): (&String, &String)| {
-        // The empty quotes mean nothing to a shell, and keep a CI runner from seeing a command.
-        let quoted = value.replace('\'', r"'\''").replace("##[", "##''[");
-        let quoted = quoted.replace('\n', "\n''").replace('\r', "\r''");
-        format!("export {name}='{quoted}'\n")
-    };
+    let export = |(name, value): (&String, &String)| format!("export {name}={}\n", quoted(value));
     print_bytes(settable.into_iter().map(export).collect::<String>().as_bytes())
 }

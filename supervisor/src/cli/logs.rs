@@ -27,8 +27,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Args)]
 pub struct LogsArgs {
-    /// Only this service, without its name before each line
-    service: Option<String>,
+    /// Only these services; for one alone, its name is not put before each line
+    #[arg(id = "service", value_name = "SERVICE")]
+    services: Vec<String>,
     /// Go on printing until the run ends
     #[arg(short, long)]
     follow: bool,
@@ -58,9 +59,13 @@ pub struct LogsArgs {
 }
 
 pub fn logs(here: &Workspace, args: &LogsArgs) -> CommandResult {
-    let only = args.service.as_deref();
-    if let (Some(pattern), Some(service)) = (&args.until, only) {
-        return wait_for(here, args, service, pattern);
+    let only = args.services.as_slice();
+    match (&args.until, args.offset, only) {
+        (Some(_), _, [_, _, ..]) | (_, Some(_), [_, _, ..]) => {
+            return Err("--until and --offset take one service".into());
+        }
+        (Some(pattern), _, [service]) => return wait_for(here, args, service, pattern),
+        _ => {}
     }
     let source = match args.last {
         true => LogSource::last(here, only)?,
@@ -84,7 +89,7 @@ fn print_in_turn(source: &LogSource, args: &LogsArgs) -> io::Result<()> {
     let mut logs: Vec<_> =
         source.logs.iter().map(|(name, log)| (name, Follower::new(log.clone()))).collect();
     // A terminal or a CI runner would act on what a service printed.
-    let is_exact = args.service.is_some() && !io::stdout().is_terminal() && !is_github_actions();
+    let is_exact = args.services.len() == 1 && !io::stdout().is_terminal() && !is_github_actions();
     in_rounds(source, args, |stdout, is_last| {
         logs.iter_mut().try_for_each(|(name, log)| match is_exact {
             true => log.chunks().try_for_each(|bytes| stdout.write_all(&bytes)),
@@ -137,7 +142,7 @@ fn in_rounds(
 fn wait_for(here: &Workspace, args: &LogsArgs, name: &str, pattern: &Regex) -> CommandResult {
     let mut journal = here.journal_meant(&args.which.choice())?;
     let view = journal.view();
-    let source = LogSource::live(here, view, Some(name))?;
+    let source = LogSource::live(here, view, &args.services)?;
     if view.info.controller == Controller::Host {
         return Err(taken_by_library(&view.info).into());
     }
@@ -181,9 +186,9 @@ impl LogsArgs {
             true => format!("{:24} ", time.as_deref().unwrap_or("-")),
             false => String::new(),
         };
-        match self.service {
-            Some(_) => format!("{time}{}", plain(text)),
-            None => format!("{time}{service} | {}", plain(text)),
+        match self.services.len() {
+            1 => format!("{time}{}", plain(text)),
+            _ => format!("{time}{service} | {}", plain(text)),
         }
     }
 }

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::service_flags::ServiceFlags;
 use crate::config::OnCrash;
-use crate::config::values::duration;
+use crate::config::values::{duration, short_duration};
 use crate::model::{Mode, is_github_actions};
 use crate::plan::{Overrides, TestChoice};
 use crate::report::ReportPaths;
@@ -38,7 +38,7 @@ pub struct StackArgs {
     #[arg(long, value_name = "SERVICE")]
     pub only: Vec<String>,
     /// How long each service but a one-shot may take to become ready, from its spawn [default: 5m]
-    #[arg(long, value_name = "D", value_parser = duration)]
+    #[arg(long, value_name = "D", value_parser = short_duration)]
     pub ready_timeout: Option<Duration>,
     /// What the children do when the launcher is killed [default: stop]
     #[arg(long, value_name = "stop|leave", hide_possible_values = true)]
@@ -89,7 +89,7 @@ impl StackArgs {
 #[derive(Debug, Args)]
 pub struct Supervision {
     /// The time between the stop signal and SIGKILL [default: 5s]
-    #[arg(long, value_name = "D", value_parser = duration)]
+    #[arg(long, value_name = "D", value_parser = short_duration)]
     pub grace: Option<Duration>,
     /// How long the test may run [default: no limit]
     #[arg(long, value_name = "D", value_parser = duration)]

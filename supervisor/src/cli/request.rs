@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::options::WhichRun;
 use super::output::{CommandResult, print_json};
 use crate::config::values;
-use crate::control;
 use crate::model::{Action, Conclusion, ErrorReport, Intervention, Request};
 use crate::report::{Terminal, Verbosity};
-use crate::session::{ServiceAddress, Workspace};
+use crate::runtime::Triggers;
+use crate::session::{ServiceAddress, Workspace, ask};
 
 #[derive(Debug, Args)]
 pub struct WhichServices {
@@ -63,11 +63,12 @@ pub fn request(
 ) -> CommandResult {
     let run = here.run_meant(&which.choice())?.info;
     let dir = here.state.run(run.id);
-    let answer = control::ask(&dir, &run, Request { action, services }, &mut || false)?;
+    let (request, mut terminal) =
+        (Request { action, services }, Terminal::new(Verbosity::default()));
+    let answer = ask(&here.state, &run, request, &mut Triggers::default(), &mut terminal)?;
     let errors = answer.problems.iter().map(ErrorReport::of_problem).collect();
     let mut conclusion = Conclusion::new(Some(run.id), errors);
     conclusion.warnings = answer.warnings;
-    let mut terminal = Terminal::new(Verbosity::default());
     terminal.tell(&conclusion);
     terminal.flush();
     let status = conclusion.exit_code();

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::env::announce;
+use super::env::print_without_secrets;
 use super::options::StackArgs;
 use super::output::{CommandResult, print_json};
 use crate::config::values::duration;
 use crate::model::Mode;
 use crate::plan::TestChoice;
-use crate::session::{Launcher, Message, Settings, Target};
+use crate::session::{Launcher, Message, Settings, Target, open_state};
 use crate::sys;
 
 #[derive(Debug, Args)]
@@ -40,9 +40,13 @@ pub fn up(
     let settings = Settings { ttl: Some(ttl), owners, ..stack.settings(Mode::Detached, state_dir) };
     let target = if attach { Target::Shared } else { Target::Own };
     let mut launcher = Launcher::fork(&settings, target(stack.choice(TestChoice::None)))?;
+    let announce = |run: &_| match json {
+        true => print_json(run),
+        false => print_without_secrets(run, &open_state(state_dir)?),
+    };
     loop {
         match launcher.next()? {
-            Message::Ready(run) => match announce(&run, json) {
+            Message::Ready(run) => match announce(&run) {
                 Ok(status) if !run.attached => {
                     launcher.hand_over();
                     return Ok(status);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use dotenv::{EnvLoader, EnvSequence, Error};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::error::ConfigError;
 use super::read::Wait;
@@ -14,13 +14,29 @@ use super::source_file::SourceFile;
 
 /// Reads a dotenv file.
 pub fn parse(source: &SourceFile) -> Result<BTreeMap<String, String>, ConfigError> {
-    let loader = EnvLoader::with_reader(source.text.as_bytes()).sequence(EnvSequence::InputOnly);
+    let text = guard_leading_hashes(&source.text);
+    let loader = EnvLoader::with_reader(text.as_bytes()).sequence(EnvSequence::InputOnly);
+    let unguard = |(name, value): (_, String)| (name, value.trim_start_matches(GUARD).to_owned());
     match loader.load() {
-        Ok(variables) => Ok(variables.into_iter().collect()),
+        Ok(variables) => Ok(variables.into_iter().map(unguard).collect()),
         Err(Error::Parse(error, _)) => Err(bad_line(source, error.line(), error.kind())),
         Err(other) => {
             Err(ConfigError::new(format!("cannot read {}: {other}", source.path.display())))
         }
+    }
+}
+
+/// A character for private use, which keeps the parser from taking `A=#fff` for a comment.
+const GUARD: char = '\u{e000}';
+
+fn guard_leading_hashes(text: &str) -> String {
+    let guard = |found: &Captures<'_>| match found[0].split_once('=') {
+        Some((name, value)) if value.starts_with('#') => format!("{name}={GUARD}{value}"),
+        _ => found[0].to_owned(),
+    };
+    match text.contains("=#") {
+        true => ASSIGNMENT.replace_all(&text.replace('\r', "\n"), guard).into_owned(),
+        false => text.to_owned(),
     }
 }
 
@@ -92,6 +108,6 @@ fn bad_line(source: &SourceFile, number: usize, problem: impl ToString) -> Confi
     let start: usize = lines.by_ref().take(number.saturating_sub(1)).sum();
     ConfigError::new(problem.to_string())
         .span(Some(start..start + lines.next().unwrap_or(0)))
-        .in_file(source)
+        .in_env_file(source)
         .help("write one KEY=VALUE on each line")
 }

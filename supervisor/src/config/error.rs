@@ -7,7 +7,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::shape::At;
 use super::source_file::{SourceFile, Sources};
-use crate::model::{hide_passwords, shortened, shortened_lines};
+use crate::model::names::FOREIGN_KEYS;
+use crate::model::{hide_passwords, hide_secrets, hide_values, shortened, shortened_lines};
 
 /// Something wrong with the config, a flag or a file that they name.
 #[derive(Clone, Debug)]
@@ -30,7 +31,11 @@ impl ConfigError {
     /// Suggests the nearest known name, or else lists them.
     pub fn choices<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<_> = known.into_iter().collect();
-        match suggest(wrong, known.iter().copied()) {
+        self.nearest(suggest(wrong, known.iter().copied()), &known)
+    }
+
+    fn nearest(self, nearest: Option<&str>, known: &[&str]) -> Self {
+        match nearest {
             Some(nearest) => self.help(format!("did you mean `{nearest}`?")),
             None if known.is_empty() => self,
             None => self.help(format!("choose from {}", known[..known.len().min(30)].join(", "))),
@@ -49,6 +54,11 @@ impl ConfigError {
     /// Names the file to which the place refers.
     pub fn in_file(self, file: &SourceFile) -> Self {
         Self { source: self.source.or_else(|| Some(file.clone().into())), ..self }
+    }
+
+    /// The same for a file of variables, of which only the names may be quoted.
+    pub fn in_env_file(self, file: &SourceFile) -> Self {
+        self.in_file(&SourceFile { path: file.path.clone(), text: hide_values(&file.text).into() })
     }
 
     /// The same for a place in one of a config's files.
@@ -73,7 +83,13 @@ impl ConfigError {
             .find_map(|(prefix, what)| message.starts_with(prefix).then_some(what));
         let found = match (what, quoted.next()) {
             (Some(what), Some(wrong)) => {
-                Self::new(format!("unknown {what} `{wrong}`")).choices(wrong, quoted)
+                let known: Vec<_> = quoted.collect();
+                let ours = FOREIGN_KEYS
+                    .iter()
+                    .find(|(theirs, ours)| *theirs == wrong && known.contains(ours));
+                let nearest =
+                    ours.map(|(_, ours)| *ours).or_else(|| suggest(wrong, known.iter().copied()));
+                Self::new(format!("unknown {what} `{wrong}`")).nearest(nearest, &known)
             }
             _ => Self::new(message).help(match culprit {
                 Some(culprit) => format!("retype the {culprit} in this line"),
@@ -86,7 +102,7 @@ impl ConfigError {
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", shortened(&hide_passwords(&self.message)))?;
+        write!(f, "{}", shortened(&hide_secrets(&self.message)))?;
         if let (Some(source), Some(span)) = (&self.source, &self.span) {
             let snippet = Snippet::source(hide_passwords(&source.text))
                 .path(source.path.to_string_lossy())
@@ -97,7 +113,7 @@ impl fmt::Display for ConfigError {
         }
         self.help
             .iter()
-            .try_for_each(|help| write!(f, "\nhelp: {}", shortened(&hide_passwords(help))))
+            .try_for_each(|help| write!(f, "\nhelp: {}", shortened(&hide_secrets(help))))
     }
 }
 

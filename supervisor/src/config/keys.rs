@@ -30,13 +30,13 @@ pub struct Config {
     #[schemars(transform = schema::paths)]
     pub extends: Option<OneOrMore>,
     /// The time between the stop signal and SIGKILL, such as "250ms" or "5s". Default: 5s.
-    #[schemars(transform = schema::duration)]
+    #[schemars(transform = schema::short_duration)]
     pub grace: Option<Text>,
     /// How long a service may take to become ready, from its spawn. Default: 5m.
-    #[schemars(transform = schema::duration)]
+    #[schemars(transform = schema::short_duration)]
     pub ready_timeout: Option<Text>,
     /// How long a service may take to pass the check after the test. Default: 5s.
-    #[schemars(transform = schema::duration)]
+    #[schemars(transform = schema::short_duration)]
     pub live_timeout: Option<Text>,
     /// How long the test may run. Default: no limit.
     #[schemars(transform = schema::duration)]
@@ -155,7 +155,7 @@ pub struct ServiceConfig {
     #[schemars(transform = schema::live)]
     pub live: Option<ProbeList>,
     /// How long it may take to pass the check after the test.
-    #[schemars(transform = schema::duration)]
+    #[schemars(transform = schema::short_duration)]
     pub live_timeout: Option<Text>,
     /// A regular expression, or a list. A line of its output that matches fails the run at once.
     pub fail_on: Option<OneOrMore>,
@@ -193,10 +193,10 @@ pub struct ServiceConfig {
     #[schemars(transform = schema::user)]
     pub user: Option<Text>,
     /// The time between the stop signal and SIGKILL.
-    #[schemars(transform = schema::duration)]
+    #[schemars(transform = schema::short_duration)]
     pub grace: Option<Text>,
     /// How long it may take to become ready. A one-shot has no limit unless this is set.
-    #[schemars(transform = schema::duration)]
+    #[schemars(transform = schema::short_duration)]
     pub ready_timeout: Option<Text>,
     /// The signal that asks it to stop. Default: SIGINT.
     #[schemars(transform = schema::stop_signal)]

@@ -12,3 +12,10 @@ pub const MOST_CLAIMS: usize = 10_000;
 pub const MOST_PORTS: usize = 64;
 /// In `publish`, and in `host_ports`.
 pub const MOST_ROUTES: usize = 1000;
+/// Of all services together.
+pub const MOST_PORTS_IN_ALL: usize = 5000;
+pub const MOST_PROBES: usize = 5000;
+/// In bytes.
+pub const LONGEST_CAPTURE: usize = 64 << 10;
+/// In `ready_timeout`, `live_timeout` and `grace`, where more was surely meant as milliseconds.
+pub const MOST_BARE_SECONDS: u32 = 3600;

@@ -20,7 +20,10 @@ pub use keys::{
     CommandConfig, Config, EnvFileList, EnvFileOptions, EnvTable, OnCrash, OneOrMore, ProbeConfig,
     ProbeList, ProbeTable, Reuse, ReuseScope, ServiceConfig, Stdin, TestConfig,
 };
-pub use limits::{MOST_CLAIMS, MOST_PORTS, MOST_ROUTES, MOST_SERVICES, MOST_VARIABLES};
+pub use limits::{
+    LONGEST_CAPTURE, MOST_CLAIMS, MOST_PORTS, MOST_PORTS_IN_ALL, MOST_PROBES, MOST_ROUTES,
+    MOST_SERVICES, MOST_VARIABLES,
+};
 pub use load::{Loaded, PathBase};
 pub use locate::{Checkout, FILE_NAME, Lookup};
 pub use patterns::PatternBudget;

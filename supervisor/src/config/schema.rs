@@ -7,7 +7,9 @@ use nix::sys::signal::Signal;
 use schemars::Schema;
 use serde_json::{Value, json};
 
-use super::limits::{MOST_CLAIMS, MOST_PORTS, MOST_ROUTES, MOST_SERVICES, MOST_VARIABLES};
+use super::limits::{
+    MOST_BARE_SECONDS, MOST_CLAIMS, MOST_PORTS, MOST_ROUTES, MOST_SERVICES, MOST_VARIABLES,
+};
 
 const PORT: &str = r"\+?0*([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])";
 const NAME: &str = "^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$";
@@ -36,6 +38,11 @@ pub fn duration(schema: &mut Schema) {
     let seconds = r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?";
     let pattern = format!(r"^\s*({seconds}|(\d[\d\s]*(\.[\d\s]+)?({UNITS})\s*)+)\s*$|\$\{{");
     require(schema, json!({"type": ["string", "number"], "minimum": 0, "pattern": pattern}));
+}
+
+pub fn short_duration(schema: &mut Schema) {
+    duration(schema);
+    require(schema, json!({"maximum": MOST_BARE_SECONDS}));
 }
 
 pub fn port(schema: &mut Schema) {
@@ -106,7 +113,7 @@ pub fn probes(schema: &mut Schema) {
     let forms = [
         r"^(tcp|udp|notify):?$",
         &format!(r"^((tcp|udp):(.*:|//)?\s*)?{PORT}\s*:?$"),
-        r"^https?(-get)?://.",
+        r"^(/|https?(-get)?://.)",
         r"^(log|text|file|socket|command):[\s\S]",
         r"\$\{",
     ];
@@ -136,7 +143,7 @@ pub fn exit_statuses(schema: &mut Schema) {
 }
 
 pub fn url(schema: &mut Schema) {
-    require(schema, json!({"pattern": r"^\s*https?(-get)?://.|\$\{"}));
+    require(schema, json!({"pattern": r"^\s*(/|https?(-get)?://.)|\$\{"}));
 }
 
 pub fn statuses(schema: &mut Schema) {

@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 use regex::bytes::Regex;
 
 use super::error::ConfigError;
+use super::limits::MOST_BARE_SECONDS;
 use super::patterns::PatternBudget;
 use super::shape::Text;
 
@@ -20,6 +21,16 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     parsed
         .map(|time| time.min(LONGEST_WAIT))
         .ok_or_else(|| format!("`{text}` is not a duration; {hint}"))
+}
+
+/// The same for a wait that other tools count in milliseconds.
+pub fn short_duration(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<f64>() {
+        Ok(number) if number > MOST_BARE_SECONDS.into() && number.is_finite() => Err(format!(
+            "`{text}` would be over an hour, since a bare number is seconds; give it a unit, as in \"{number}ms\""
+        )),
+        _ => duration(text),
+    }
 }
 
 /// `SIGTERM`, `term` or `15`.

@@ -44,6 +44,11 @@ pub fn tail(path: &Path, count: usize) -> Vec<String> {
     LogFile::open(path).map(|log| log.tail(0..log.length, count)).unwrap_or_default()
 }
 
+/// Of the output from the offset `start` on.
+pub fn latest_line(path: &Path, start: u64) -> Option<String> {
+    LogFile::open(path).and_then(|log| log.tail(start..log.length, 1).pop())
+}
+
 /// Leaves out the middle of a line that would fill the screen.
 pub fn shortened_log_line(line: &str) -> String {
     let (start, rest) =

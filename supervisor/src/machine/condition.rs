@@ -24,6 +24,7 @@ impl Condition {
         use ServiceState::{Died, Paused, Ready, Reused, Starting, Stopped, Stopping, Waiting};
         match (service.state, finding) {
             (Died, _) => Self::Dead(Failure::dead(service, when)),
+            (Stopped, Some(failure)) if failure.kind == Kind::PortTaken => Self::Failing(failure),
             (Stopped, _) => Self::Idle,
             (Waiting | Starting | Stopping, _) => Self::Changing,
             (Ready | Paused, Some(failure)) if service.may_exit && failure.kind == Kind::Died => {

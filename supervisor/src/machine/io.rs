@@ -51,6 +51,8 @@ pub enum ServiceInput {
     /// The anchor has looked for a death under way, and now begins a requested stop.
     StopBegan,
     StopCommandFailed(String),
+    /// A watcher's word that its program has crashed, or `None` once that has been restarted.
+    WatcherCrash(Option<String>),
     /// The answer to `Intervene`.
     Intervened(Result<(), String>),
     Failed(Failure),

@@ -8,7 +8,7 @@ use neo_harness_runstate::internal::model::ServiceKind;
 
 use super::io::{Effect, Outbox, Probing, Progress};
 use crate::model::{
-    Event, Failure, Holder, Occupant, Place, ProbeAnswer, StartId, Wait, listens_instead,
+    Event, Failure, Heard, Holder, Occupant, Place, ProbeAnswer, StartId, Wait, listens_instead,
 };
 use crate::plan::{ReuseRule, ServiceRules};
 
@@ -26,12 +26,15 @@ pub enum Step {
     SeekingReuse {
         since: Instant,
         answers: Vec<ProbeAnswer>,
+        /// Its port is taken, by a server that may only be starting. This is the failure otherwise.
+        taken: Option<Failure>,
     },
     /// Something has answered at these places, and may be another worktree's.
     CheckingOccupants(Vec<Place>),
     CheckingPorts {
-        /// When the search for something to reuse began, which counts towards the time limit.
-        since: Option<Instant>,
+        /// When the search for something to reuse began, which counts towards the time limit,
+        /// and what that has heard.
+        search: Option<(Instant, Vec<ProbeAnswer>)>,
     },
     Probing {
         since: Instant,
@@ -98,17 +101,22 @@ impl Attempt<'_> {
                 if self.rules.may_reuse() && !self.is_again =>
             {
                 out.ask(Effect::Probe(start, Probing::ForReuse));
-                Next::Step(Step::SeekingReuse { since: out.now, answers: Vec::new() })
+                Next::Step(Step::SeekingReuse { since: out.now, answers: Vec::new(), taken: None })
             }
             (Step::Preparing, Progress::Prepared { .. }) => self.check_ports(None, out),
             (Step::SeekingReuse { .. }, Progress::ProbesPassed(found)) => {
                 out.ask(Effect::FindOccupants(start));
                 Next::Step(Step::CheckingOccupants(places(found)))
             }
-            (Step::SeekingReuse { since, .. }, Progress::Unready(answers)) => {
-                match answers.iter().any(|answer| answer.tries > 0) {
-                    true => self.check_ports(Some(since), out),
-                    false => Next::Step(Step::SeekingReuse { since, answers }),
+            (Step::SeekingReuse { since, answers: old, taken }, Progress::Unready(answers)) => {
+                let has_heard =
+                    |answers: &[ProbeAnswer], kind| answers.iter().any(|it| it.kind == kind);
+                let has_left =
+                    has_heard(&answers, Heard::Nobody) && !has_heard(&old, Heard::Nobody);
+                let is_tried = answers.iter().any(|answer| answer.tries > 0);
+                match is_tried && (taken.is_none() || has_left || is_refused(&answers)) {
+                    true => self.check_ports(Some((since, answers)), out),
+                    false => Next::Step(Step::SeekingReuse { since, answers, taken }),
                 }
             }
             (Step::CheckingOccupants(places), Progress::Occupied(occupants)) => {
@@ -124,11 +132,26 @@ impl Attempt<'_> {
                     None => Next::Reused(places, occupants),
                 }
             }
-            (Step::CheckingPorts { since }, Progress::PortsFree) => {
-                Next::Spawn { since: since.unwrap_or(out.now) }
+            (Step::CheckingPorts { search }, Progress::PortsFree) => {
+                Next::Spawn { since: search.map_or(out.now, |(since, _)| since) }
             }
-            (Step::CheckingPorts { .. }, Progress::PortTaken(place, occupant)) => {
-                Next::Failed(Failure::port_taken(name, &place, &occupant, self.rules.may_reuse()))
+            (Step::CheckingPorts { search }, Progress::PortTaken(place, occupant)) => {
+                let failure = Failure::port_taken(name, &place, &occupant, self.rules.may_reuse());
+                let may_be_starting = |(_, answers): &(_, Vec<ProbeAnswer>)| {
+                    !is_refused(answers)
+                        && (occupant.worktrees.is_none() || self.rules.reuse == ReuseRule::Anywhere)
+                };
+                let Some((since, answers)) = search.filter(may_be_starting) else {
+                    return Next::Failed(failure);
+                };
+                let wait = Wait {
+                    so_far: out.now - since,
+                    answers: answers.clone(),
+                    listens_on: Vec::new(),
+                };
+                out.emit(Event::StillWaiting { service, wait });
+                out.ask(Effect::Probe(start, Probing::ForReuse));
+                Next::Step(Step::SeekingReuse { since, answers, taken: Some(failure) })
             }
             (
                 Step::Probing { since, answers: old, vanishings, remind_at },
@@ -194,8 +217,14 @@ impl Attempt<'_> {
     /// Call it only when its deadline or its reminder is due.
     pub fn check_deadline(&self, mut step: Step, out: &mut Outbox) -> Step {
         match (&mut step, self.rules.ready_timeout) {
+            (Step::SeekingReuse { answers, taken: Some(failure), .. }, _) => {
+                out.ask(Effect::FindListeners(self.id));
+                Step::Late(
+                    answers.iter().map(ToString::to_string).fold(failure.clone(), Failure::seen),
+                )
+            }
             (
-                Step::SeekingReuse { since, answers } | Step::Probing { since, answers, .. },
+                Step::SeekingReuse { since, answers, .. } | Step::Probing { since, answers, .. },
                 Some(limit),
             ) if out.now >= *since + limit => {
                 out.ask(Effect::FindListeners(self.id));
@@ -211,9 +240,9 @@ impl Attempt<'_> {
         }
     }
 
-    fn check_ports(&self, since: Option<Instant>, out: &mut Outbox) -> Next {
+    fn check_ports(&self, search: Option<(Instant, Vec<ProbeAnswer>)>, out: &mut Outbox) -> Next {
         out.ask(Effect::CheckPorts { start: self.id, trusts_reservation: !self.is_requested });
-        Next::Step(Step::CheckingPorts { since })
+        Next::Step(Step::CheckingPorts { search })
     }
 
     /// The gravest reason to think that what answered was not the service.
@@ -227,4 +256,9 @@ impl Attempt<'_> {
 
 fn places(found: Vec<(Place, Holder)>) -> Vec<Place> {
     found.into_iter().map(|(place, _)| place).collect()
+}
+
+/// An answer such as 404 or 500 is not that of a server which is starting.
+fn is_refused(answers: &[ProbeAnswer]) -> bool {
+    answers.iter().any(|it| matches!(it.kind, Heard::Answer | Heard::ServerError | Heard::TlsError))
 }

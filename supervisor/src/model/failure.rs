@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::exit::{Exit, signal_name};
 use super::listening::Place;
 use super::occupant::{Occupant, Worktrees};
+use super::secrets::hide_secrets;
 use super::stage::{RunStage, When};
-use super::text::{hide_passwords, shortened, shortened_lines};
+use super::text::{shortened, shortened_lines};
 
 /// The exit status of every failure of the harness's own.
 pub const HARNESS_FAILED: i32 = 125;
@@ -63,10 +64,28 @@ pub struct Failure {
     pub exit: Option<Exit>,
 }
 
+/// Why a probe's try did not pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Heard {
+    /// Nothing listens there.
+    Nobody,
+    /// The HTTP status 502, 503 or 504, as of a server that is starting.
+    Unavailable,
+    /// Any other from 500 on that the probe rejects.
+    ServerError,
+    /// Any other HTTP answer that it rejects.
+    Answer,
+    TlsError,
+    /// Nothing, within the time allowed.
+    Silence,
+    Other,
+}
+
 /// What a probe last heard.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProbeAnswer {
     pub probe: String,
+    pub kind: Heard,
     pub heard: String,
     pub tries: u32,
     pub hint: Option<&'static str>,
@@ -280,6 +299,27 @@ impl Failure {
         )
     }
 
+    pub fn stray_port(port: u16, holder: Option<&Process>, cure: &str) -> Self {
+        Self::setup(format!(
+            "the test would get PORT={port}, where a server listens that is not this run's"
+        ))
+        .detail("holder", describe_holder(holder))
+        .next(format!("say which port is meant, with a line under [test]: env.PORT = \"{cure}\""))
+    }
+
+    pub fn taken_while_stopped(service: &str, place: &Place, holder: Option<&Process>) -> Self {
+        let headline = format!("{service} is stopped, and another process has taken its {place}");
+        Self::new(Kind::PortTaken, Some(service), headline)
+            .detail("holder", describe_holder(holder))
+            .next("it would answer in the service's stead; stop it")
+    }
+
+    /// `line` is the watcher's own word.
+    pub fn crashed_under_watcher(service: &str, line: &str) -> Self {
+        let headline = format!("{service} has crashed, although its watcher lives on");
+        Self::new(Kind::Died, Some(service), headline).detail("line", line)
+    }
+
     pub fn shared_port(service: &str, port: &str, holder: Option<&Process>) -> Self {
         let headline = format!("{service} shares {port} with a process that it did not start");
         Self::new(Kind::WrongListener, Some(service), headline)
@@ -394,7 +434,7 @@ pub fn child_name(service: Option<&str>) -> &str {
 }
 
 pub fn describe_process(process: &Process) -> String {
-    format!("pid {} ({})", process.pid, hide_passwords(&process.command).replace('\n', " "))
+    format!("pid {} ({})", process.pid, hide_secrets(&process.command).replace('\n', " "))
 }
 
 fn describe_holder(holder: Option<&Process>) -> String {

@@ -87,6 +87,7 @@ pub struct Capture {
     pub notify_socket: Option<OsString>,
     /// Its server is outside its tree, so a message from there counts too.
     pub is_external: bool,
+    pub is_long_running: bool,
 }
 
 /// What a `log` probe waits for.

@@ -10,6 +10,7 @@ mod mode;
 pub mod names;
 mod occupant;
 mod request;
+mod secrets;
 mod stage;
 mod text;
 mod wait;
@@ -19,7 +20,7 @@ pub use conclusion::{Conclusion, ErrorReport};
 pub use event::{Cancellation, Ending, Event, Outcome, Spawned, StartId, Who};
 pub use exit::{Exit, signal_name};
 pub use failure::{
-    DEFAULT_SUITE, Failure, HARNESS_FAILED, Kind, ProbeAnswer, TIMED_OUT, describe_process,
+    DEFAULT_SUITE, Failure, HARNESS_FAILED, Heard, Kind, ProbeAnswer, TIMED_OUT, describe_process,
     test_title,
 };
 pub use job::{Capture, Exec, Groups, Job, LinePattern, RUNNER_TRACKING_ID, StopMode};
@@ -27,10 +28,8 @@ pub use listening::{Holder, Place};
 pub use mode::Mode;
 pub use occupant::{Occupant, Worktrees};
 pub use request::{Action, Answer, Intervention, LogPart, Problem, Request, RequestId};
+pub use secrets::{hide_passwords, hide_secrets, hide_values, is_secret_name, note_secret};
 pub use stage::{RunStage, When};
-pub use text::{
-    brief_duration, hide_passwords, is_github_actions, plain, shortened, shortened_lines,
-    single_line,
-};
+pub use text::{brief_duration, is_github_actions, plain, shortened, shortened_lines, single_line};
 pub use wait::{Wait, listens_instead};
 pub use warning::{listing, stop_warnings};

@@ -47,3 +47,45 @@ pub const SERVERS: &[(&str, Signal)] = &[
     ("minio", SIGINT),
     ("moto_server", SIGINT),
 ];
+
+/// A program that outlives the one that it runs, and says in its output what became of that.
+pub struct Watcher {
+    /// In its command line.
+    pub command: &'static str,
+    /// In the line with which it tells of an end. One that ends in the status 0 is no crash.
+    pub crash: &'static str,
+    pub restart: &'static str,
+}
+
+pub const WATCHERS: [Watcher; 5] = [
+    Watcher { command: "--watch", crash: "Failed running '", restart: "Restarting '" },
+    Watcher { command: "nodemon", crash: "app crashed - waiting", restart: "starting" },
+    Watcher { command: "concurrently", crash: " exited with code ", restart: " restarted" },
+    Watcher { command: "deno", crash: "Process failed. Restarting", restart: "Restarting!" },
+    Watcher { command: "cargo-watch", crash: "running. Exit status: ", restart: "[Running '" },
+];
+
+/// What other tools call the keys of smoke.toml.
+pub const FOREIGN_KEYS: [(&str, &str); 18] = [
+    ("cmd", "command"),
+    ("dependencies", "after"),
+    ("dependsOn", "after"),
+    ("depends_on", "after"),
+    ("dir", "cwd"),
+    ("directory", "cwd"),
+    ("environment", "env"),
+    ("health_check", "ready"),
+    ("healthcheck", "ready"),
+    ("liveness_probe", "live"),
+    ("needs", "after"),
+    ("readiness_probe", "ready"),
+    ("requires", "after"),
+    ("run", "command"),
+    ("stop_grace_period", "grace"),
+    ("url", "ready"),
+    ("workdir", "cwd"),
+    ("working_dir", "cwd"),
+];
+
+/// Words that only run the rest of their command.
+pub const PREFIXES: [&str; 4] = ["command", "env", "exec", "nohup"];

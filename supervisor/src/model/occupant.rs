@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use neo_harness_runstate::Process;
 use neo_harness_runstate::internal::model::RunInfo;
 
-use super::text::hide_passwords;
+use super::secrets::hide_secrets;
 
 /// All that is known of it, which for another user's may be nothing.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +29,7 @@ impl fmt::Display for Occupant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.process {
             Some(Process { pid, command, .. }) => {
-                write!(f, "pid {pid} ({})", hide_passwords(command).replace('\n', " "))?
+                write!(f, "pid {pid} ({})", hide_secrets(command).replace('\n', " "))?
             }
             None => f.write_str(
                 "a process that has just ended, or one of another user or PID namespace",

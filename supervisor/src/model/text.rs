@@ -3,8 +3,6 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use regex::{Captures, Regex};
-
 /// One line without escape sequences or control characters, which no terminal acts on.
 pub fn single_line(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
@@ -33,26 +31,6 @@ pub fn plain(text: &str) -> String {
 fn defuse(line: &str) -> String {
     let guard = if line.trim_start().starts_with("::") { "| " } else { "" };
     format!("{guard}{}", line.replace("##[", "## ["))
-}
-
-/// Stars out the password of each URL, valid or not. Every byte keeps its offset.
-pub fn hide_passwords(text: &str) -> String {
-    // The first branch passes over a port, as in http://localhost:3000/@vite/client.
-    static AFTER_USER: LazyLock<Regex> = LazyLock::new(|| {
-        let port = r#"(?:[0-9]+|\$\{?[0-9A-Za-z_]+\}?)[/?"'`]"#;
-        let password = r#"(?:[^\n @][^\n@]*)?(?:@[^\n @/"'`]*)*"#;
-        Regex::new(&format!(r"([:/]/[^\n /:\[]*:)(?:{port}|({password})@)")).expect("it is valid")
-    });
-    let hide = |found: &Captures<'_>| match found.get(2) {
-        Some(password) => format!("{}{}@", &found[1], "*".repeat(password.len())),
-        None => found[0].to_owned(),
-    };
-    // Past a line's last `@`, every URL would cost a vain search to the end.
-    let in_line = |line: &str| match line.rfind('@').map(|at| line.split_at(at + 1)) {
-        Some((head, tail)) => AFTER_USER.replace_all(head, hide).into_owned() + tail,
-        None => line.to_owned(),
-    };
-    text.split_inclusive('\n').map(in_line).collect()
 }
 
 pub fn brief_duration(time: Duration) -> String {

@@ -82,6 +82,7 @@ impl Plan {
             patterns: checks.ready.iter().enumerate().filter_map(pattern).collect(),
             fail_on: checks.fail_on.clone(),
             notify_socket: notifies.then(|| self.notify_path(child.spawn, service).into()),
+            is_long_running: rules.role != Role::Oneshot,
             is_external: rules.kind == ServiceKind::External,
         });
         Ok((child, checks))

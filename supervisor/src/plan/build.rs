@@ -12,7 +12,7 @@ use super::env_files::{EnvFileReader, EnvFiles};
 use super::graph::Graph;
 use super::names::{Given, given_variables};
 use super::network::NetworkPlan;
-use super::ports::PortPlanner;
+use super::ports::{PortPlanner, written_ports};
 use super::request::{ExecRequest, Overrides, StackRequest, TestChoice};
 use super::service::{ServicePlan, ServiceRules, program};
 use super::stack::{Plan, TestPlan};
@@ -20,10 +20,10 @@ use super::users::{self, Users};
 use super::variables::{Variables, port_variable};
 use crate::config::{
     At, Checkout, CommandConfig, ConfigError, EnvFileList, EnvTable, Loaded, Loose, MOST_CLAIMS,
-    MOST_SERVICES, MOST_VARIABLES, OnCrash, OneOrMore, PathBase, ServiceConfig, Sources,
-    TestConfig, Text, Wait,
+    MOST_PORTS_IN_ALL, MOST_PROBES, MOST_SERVICES, MOST_VARIABLES, OnCrash, OneOrMore, PathBase,
+    ProbeList, ServiceConfig, Sources, TestConfig, Text, Wait,
 };
-use crate::model::DEFAULT_SUITE;
+use crate::model::{DEFAULT_SUITE, note_secret};
 
 const LONGEST_PATH: usize = 4096;
 
@@ -35,8 +35,14 @@ impl Plan {
         wait: Wait<'_>,
     ) -> Result<Self, ConfigError> {
         let builder = Planner::new(request, variables, wait);
-        let checked = builder.plan().and_then(|plan| plan.check_children().map(|()| plan));
+        let checked = builder.plan().and_then(Self::checked);
         checked.map_err(|error| error.within(request.loaded.source.as_ref()))
+    }
+
+    fn checked(mut self) -> Result<Self, ConfigError> {
+        self.check_children()?;
+        self.note_overruled_variables();
+        Ok(Self { stray_port: self.find_stray_port(), ..self })
     }
 
     /// The plan of tests alone, on the terms of the run that they are attached to.
@@ -47,6 +53,10 @@ impl Plan {
         wait: Wait<'_>,
     ) -> Result<Self, ConfigError> {
         let terms = &run.terms;
+        let exported = run.env.iter().flatten();
+        exported
+            .filter(|(name, _)| terms.secrets.contains(*name))
+            .for_each(|(name, it)| note_secret(name, it));
         terms.unset.iter().for_each(|name| variables.withhold(name));
         let (mut plan, overrides) = match request {
             ExecRequest::Command { argv, cwd, overrides } => {
@@ -78,8 +88,9 @@ impl Plan {
             }
             ExecRequest::Suites(request) => {
                 variables.export(terms.shared_env.clone());
+                variables.app_ports.clone_from(&terms.app_ports);
                 let planned = Planner::new(request, variables, wait).plan_tests();
-                let checked = planned.and_then(|plan| plan.check_children().map(|()| plan));
+                let checked = planned.and_then(Self::checked);
                 (
                     checked.map_err(|error| error.within(request.loaded.source.as_ref()))?,
                     &request.overrides,
@@ -92,6 +103,9 @@ impl Plan {
         }
         if let ExecRequest::Checks { deadline } = request {
             plan.deadline = *deadline;
+        }
+        if matches!(request, ExecRequest::Command { .. } | ExecRequest::Checks { .. }) {
+            plan.stray_port.clone_from(&terms.stray_port);
         }
         plan.deadline = plan.deadline.or(terms.deadline);
         plan.strict |= terms.strict;
@@ -145,6 +159,7 @@ impl<'a> Planner<'a> {
         let (mut services, order) = self.services()?;
         let users = self.assign_users(&mut services)?;
         self.variables.export(services.iter().flat_map(|it| it.ports.variables(&it.rules.name)));
+        self.variables.app_ports = services.iter().filter_map(ServicePlan::app_port).collect();
         // A mistake in these keys shows even in a run that does not use them.
         let network = Some(NetworkPlan::read(config, &self.variables)?)
             .filter(|_| self.request.is_isolated());
@@ -187,7 +202,7 @@ impl<'a> Planner<'a> {
             |(name, config)| self.test(name, config, &TestChoice::Configured, follows_oneshot);
         let suites = suites.map(suite).collect::<Result<_, _>>()?;
         let test = self.test(DEFAULT_SUITE, &default_test, &overrides.test, follows_oneshot)?;
-        let durations = Durations { variables: &self.variables, context: &test.context };
+        let durations = Durations::new(&self.variables, &test.context);
         let deadline = overrides.deadline.or(durations.shared(&loaded.config.deadline)?);
         Ok(Plan {
             suites,
@@ -197,6 +212,7 @@ impl<'a> Planner<'a> {
             deadline,
             users: Users::default(),
             holds_on_failure: false,
+            stray_port: None,
             log_dir: None,
             dir: self.variables.dir.clone(),
             on_crash: OnCrash::Stop,
@@ -246,6 +262,7 @@ impl<'a> Planner<'a> {
             let count = configs.len();
             return Err(ConfigError::new(format!("{count} services are over the limit of 1,000")));
         }
+        check_totals(configs.values())?;
         let given = given_variables(configs.iter())?;
         let graph = Graph::new(configs)?;
         let mut follows_oneshot = vec![false; configs.len()];
@@ -310,8 +327,8 @@ impl<'a> Planner<'a> {
             follows_capture,
             ..self.context(default_cwd, cwd, env, env_file, path)?
         };
-        let durations = Durations { variables: &self.variables, context: &context };
-        let rules = ServiceRules::read(name, config, after, self.request, durations)?;
+        let durations = Durations::new(&self.variables, &context);
+        let rules = ServiceRules::read(name, config, &program, after, self.request, durations)?;
         let ports = self.ports.plan(name, config, &self.variables, &context)?;
         let log_dir = self.log_dir.as_deref().unwrap_or(self.variables.dir.path());
         Ok(ServicePlan {
@@ -346,12 +363,12 @@ impl<'a> Planner<'a> {
         };
         let TestConfig { cwd, env, env_file, path, .. } = config;
         let context = self.context(default_cwd.to_owned(), cwd, env, env_file, path)?;
-        let durations = Durations { variables: &self.variables, context: &context };
+        let durations = Durations::new(&self.variables, &context);
         let own = durations.own(&config.timeout)?;
         let shared = durations.shared(&loaded.config.timeout)?;
         // A file with no service must not get away with a bad value.
-        durations.shared(&loaded.config.ready_timeout)?;
-        durations.shared(&loaded.config.live_timeout)?;
+        durations.short().shared(&loaded.config.ready_timeout)?;
+        durations.short().shared(&loaded.config.live_timeout)?;
         let args = match &overrides.test {
             TestChoice::Suites { args, .. } => args.clone(),
             _ => Vec::new(),
@@ -370,7 +387,12 @@ impl<'a> Planner<'a> {
                 self.request.grace(&None, durations)?.unwrap_or(DEFAULT_GRACE),
             ),
             program,
-            context: ChildContext { follows_oneshot, follows_capture: true, ..context },
+            context: ChildContext {
+                follows_oneshot,
+                follows_capture: true,
+                is_test: true,
+                ..context
+            },
         })
     }
 
@@ -392,6 +414,7 @@ impl<'a> Planner<'a> {
             user: None,
             follows_oneshot: false,
             follows_capture: false,
+            is_test: false,
         })
     }
 
@@ -427,6 +450,23 @@ fn env_table(env: &Option<EnvTable>) -> Result<EnvTable, ConfigError> {
         Some(excess) => Err(ConfigError::new("this `env` is over the limit of 1,000 variables")
             .help("move them to an `env_file`")
             .at(excess)),
-        None => Ok(env.clone().unwrap_or_default()),
+        None => {
+            let values = env.iter().flatten().filter(|(_, text)| !text.as_str().contains("${"));
+            values.for_each(|(name, text)| note_secret(name, text.as_str()));
+            Ok(env.clone().unwrap_or_default())
+        }
     }
+}
+
+fn check_totals<'a>(
+    services: impl Iterator<Item = &'a ServiceConfig> + Clone,
+) -> Result<(), ConfigError> {
+    let over =
+        |what| ConfigError::new(format!("the services' {what} are over the limit of 5,000 in all"));
+    if let Some((_, excess)) = services.clone().flat_map(written_ports).nth(MOST_PORTS_IN_ALL) {
+        return Err(over("ports").at(excess));
+    }
+    let lists = services.flat_map(|service| [&service.ready, &service.live]).flatten();
+    let excess = lists.flat_map(ProbeList::probes).nth(MOST_PROBES);
+    excess.map_or(Ok(()), |excess| Err(over("probes").at(&excess)))
 }

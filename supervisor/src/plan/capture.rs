@@ -2,8 +2,9 @@
 
 use neo_harness_runstate::internal::model::{Port, Ports};
 
+use super::scope::USE_A_FILE;
 use super::stack::Plan;
-use crate::config::{ConfigError, values};
+use crate::config::{ConfigError, LONGEST_CAPTURE, values};
 use crate::model::Groups;
 
 impl Plan {
@@ -35,6 +36,12 @@ impl Plan {
             let Some((_, text)) = groups.iter().find(|(name, _)| *name == *captured.group) else {
                 continue;
             };
+            if text.len() > LONGEST_CAPTURE {
+                let problem =
+                    format!("what it printed as `{}` is over the limit of 64 KiB", *captured.group);
+                let error = ConfigError::new(problem).help(USE_A_FILE).at(&captured.group);
+                return Err(error.within(self.source.as_ref()));
+            }
             let mut value = text.clone();
             if captured.is_port() {
                 let number = values::port(text).map_err(|why| {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use neo_harness_runstate::internal::model::Role;
+use neo_harness_runstate::internal::model::{Role, ServiceKind};
 
 use super::probes::read_probe;
 use super::scope::Scope;
@@ -47,18 +47,37 @@ impl Checks {
         if stage == Stage::Captured || service.captures.is_empty() {
             checks.live = CheckPlan::new(read_live(service, scope)?, service.rules.live_timeout);
         }
-        if checks.live.has_command() {
+        // Someone else's server has only its probes to show that it still serves.
+        let may_be_anothers = service.rules.kind != ServiceKind::Tree || service.rules.may_reuse();
+        let is_command = |probe: &Probe| matches!(probe.check, Check::Command(_));
+        if checks.live.has_command() || may_be_anothers && checks.ready.iter().any(is_command) {
             let user = service.context.user.as_ref().map(|user| user.credentials.clone());
             checks.live.command_context =
                 Some(CommandContext { cwd: cwd.to_owned(), env: scope.additions(), user });
         }
         if stage == Stage::Spawn {
+            checks.ready.extend(port_check(service, &checks.ready));
             let patterns = service.config.fail_on.iter().flat_map(At::items);
             checks.fail_on =
                 patterns.map(|text| read_fail_on(&text, scope)).collect::<Result<_, _>>()?;
         }
         Ok(checks)
     }
+}
+
+/// Without it, a bystander could answer a `command:` probe for a server that never listens.
+fn port_check(service: &ServicePlan, ready: &[Probe]) -> Option<Probe> {
+    let is_server = service.rules.kind == ServiceKind::Tree && service.rules.role != Role::Oneshot;
+    let port =
+        service.ports.known.main.filter(|_| is_server && service.config.port.is_some())?.number;
+    let visits_it = |Probe { check, .. }: &Probe| {
+        check.port().or(check.place().and_then(|place| Some(place.port()?.number))) == Some(port)
+    };
+    let hint = Some(
+        "a service is ready only once it listens on its `port`; one that it need not open goes in `ports`",
+    );
+    let probe = Probe { label: format!("port {port}"), check: Check::Bound(port), hint };
+    Some(probe).filter(|_| !ready.iter().any(visits_it))
 }
 
 /// The anchor is told of `log` and `notify` probes at the spawn, and a file from before the spawn

@@ -39,6 +39,7 @@ pub(super) struct ChildContext {
     pub(super) follows_oneshot: bool,
     /// A service that captures variables runs before it.
     pub(super) follows_capture: bool,
+    pub(super) is_test: bool,
 }
 
 pub(super) fn entry_at(path: &Path) -> Result<Entry, ConfigError> {

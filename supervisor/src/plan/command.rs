@@ -55,7 +55,15 @@ impl CommandReader<'_> {
             Loose::Text(text) if !text.trim().is_empty() => {
                 Ok(shell::command_line(text, |name| self.find(name.as_ref()).is_some()))
             }
-            Loose::List(words) if !words.is_empty() => self.words(words),
+            Loose::List(words) if !words.is_empty() => {
+                // An argument with no blank in it is no script for a shell.
+                let is_bare = |word: &&Text| !word.as_str().contains(char::is_whitespace);
+                let takes_names = words.iter().any(|it| ["envsubst", "-c"].contains(&it.as_str()));
+                let mut checked = words.iter().filter(is_bare).filter(|_| !takes_names);
+                checked
+                    .try_for_each(|word| self.scope.refuse_bare_variable(word.as_str(), word))?;
+                self.words(words)
+            }
             _ => refuse("the command is empty"),
         }
     }

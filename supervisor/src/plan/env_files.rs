@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::config::env_file::{self, Assignment};
 use crate::config::{ConfigError, EnvFileList, PathBase, SourceFile, Wait};
+use crate::model::note_secret;
 
 const MOST_NOTES: usize = 100;
 const MOST_BYTES: usize = 16 << 20;
@@ -18,6 +19,12 @@ pub(super) struct EnvFiles {
 }
 
 impl EnvFiles {
+    /// In order.
+    pub(super) fn lines(&self) -> impl Iterator<Item = (&str, &str)> {
+        let literal = self.literal.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        literal.chain(self.ordered.iter().map(|line| (line.name.as_str(), line.value.as_str())))
+    }
+
     pub(super) fn remove(&mut self, names: &[String]) {
         self.literal.retain(|name, _| !names.contains(name));
         self.ordered.retain(|line| !names.contains(&line.name));
@@ -62,10 +69,13 @@ impl<'a> EnvFileReader<'a> {
                 .at(&path));
             }
             if options.expand == Some(true) {
-                files.ordered.extend(env_file::parse_to_expand(&source)?);
+                let lines = env_file::parse_to_expand(&source)?;
+                lines.iter().for_each(|line| note_secret(&line.name, &line.value));
+                files.ordered.extend(lines);
                 continue;
             }
             let read = env_file::parse(&source)?;
+            read.iter().for_each(|(name, value)| note_secret(name, value));
             if options.expand.is_none() {
                 self.note_references(&read, &options.path);
             }

@@ -24,7 +24,7 @@ pub fn expand(text: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Str
             rest = after;
             continue;
         }
-        let end = closing_brace(after).ok_or_else(|| ExpandError::Syntax(format!("${{{after}")))?;
+        let end = closing_brace(after).ok_or_else(|| ExpandError::Syntax("${…".to_owned()))?;
         let inside = &after[..end];
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(n, d)| (n, Some(d)));
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
@@ -42,6 +42,20 @@ pub fn expand(text: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Str
         rest = &after[end + 1..];
     }
     Ok(expanded + rest)
+}
+
+/// The variables that the text names as `${VAR}`, also in defaults.
+pub fn references(text: &str) -> impl Iterator<Item = &str> {
+    text.split("${").skip(1).map(leading_name)
+}
+
+/// Those that it names as `$VAR`.
+pub fn bare_references(text: &str) -> impl Iterator<Item = &str> {
+    text.split('$').skip(1).map(leading_name)
+}
+
+fn leading_name(text: &str) -> &str {
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default()
 }
 
 /// A default may hold further references.

@@ -1,14 +1,16 @@
 //! What a run tells those who use it from outside.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use neo_harness_runstate::internal::model::TestSettings;
 
 use super::child::ChildContext;
+use super::expand::references;
 use super::scope::Scope;
 use super::stack::Plan;
 use super::variables::Variables;
 use crate::config::ConfigError;
+use crate::model::is_secret_name;
 
 impl Plan {
     /// What the run adds to the environment of whoever uses it.
@@ -64,7 +66,18 @@ impl Plan {
         let unexported = scope.apply().into_iter().map(|(name, _)| name);
         let unset = unexported.chain(self.variables.withheld.iter().cloned()).collect();
         let path = scope.path_directories().unwrap_or_default();
+        let files = self.variables.env_files.lines().chain(self.test.context.env_files.lines());
+        let mut secrets: BTreeSet<_> = files.map(|(name, _)| name.to_owned()).collect();
+        for (name, text) in self.variables.env.iter().chain(&self.test.context.env) {
+            let is_secret = |name: &str| secrets.contains(name) || is_secret_name(name);
+            if is_secret(name) || references(text.as_str()).any(is_secret) {
+                secrets.insert(name.clone());
+            }
+        }
         TestSettings {
+            secrets,
+            app_ports: self.variables.app_ports.clone(),
+            stray_port: self.stray_port.clone(),
             grace: Some(self.test.stop.grace),
             timeout: self.test.timeout,
             strict: self.strict,

@@ -10,6 +10,7 @@ use super::stack::Plan;
 use super::variables::Variables;
 use crate::config::{Checkout, Loaded, SourceFile};
 use crate::probe::final_check::CheckPlan;
+use crate::probe::{Check, Probe};
 
 /// The plan of a smoke.toml with this text, or the message that refuses it.
 pub(super) fn plan(text: String) -> Result<Plan, String> {
@@ -66,7 +67,8 @@ pub fn check_probe(text: &str) {
         Err(message) => assert!(message.contains("smoke.toml:"), "{message}"),
         Ok(plan) => {
             let (_, checks) = plan.bind_service(0, Random.next_token()).unwrap();
-            assert_eq!(checks.ready.len(), 1);
+            let is_written = |probe: &&Probe| !matches!(probe.check, Check::Bound(_));
+            assert_eq!(checks.ready.iter().filter(is_written).count(), 1);
             let written =
                 serde_json::to_value(CheckPlan::new(Some(checks.ready), Default::default()));
             let written = written.unwrap();

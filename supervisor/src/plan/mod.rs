@@ -14,12 +14,14 @@ mod env_files;
 mod expand;
 mod exports;
 mod graph;
+mod hazards;
 #[cfg(any(test, fuzzing))]
 mod invariants;
 mod names;
 mod network;
 mod ports;
 mod probes;
+mod programs;
 mod request;
 mod scope;
 mod service;

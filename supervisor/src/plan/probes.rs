@@ -13,7 +13,7 @@ use super::service::ServicePlan;
 use crate::config::{
     At, ConfigError, Loose, PROBE_OPTIONS, ProbeConfig, ProbeTable, Text, suggest, values,
 };
-use crate::model::{LinePattern, hide_passwords};
+use crate::model::{LinePattern, hide_secrets};
 use crate::probe::{Address, Check, HttpCheck, Probe, Trust};
 
 const KINDS: [&str; 10] =
@@ -38,6 +38,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn expand(&self, text: &str) -> Result<String, ConfigError> {
+        self.scope.refuse_bare_variable(text, self.written)?;
         self.scope.expand(text, self.written)
     }
 
@@ -62,6 +63,7 @@ impl Reader<'_> {
             Loose::List(never) => match *never {},
         };
         let check = match text.split_once(':').unwrap_or((&text, "")) {
+            _ if text.starts_with('/') => return self.http(&text, &ProbeTable::default()),
             ("http" | "https" | "http-get" | "https-get", _) => {
                 return self.http(&text, &ProbeTable::default());
             }
@@ -96,7 +98,7 @@ impl Reader<'_> {
 
     fn probe(&self, label: &str, check: Check) -> Probe {
         let may_buffer = matches!(check, Check::Log(_)) && self.service.config.tty != Some(true);
-        Probe { label: hide_passwords(label), check, hint: may_buffer.then_some(BUFFERING_HINT) }
+        Probe { label: hide_secrets(label), check, hint: may_buffer.then_some(BUFFERING_HINT) }
     }
 
     fn table(&self, table: &ProbeTable) -> Result<Probe, ConfigError> {
@@ -124,6 +126,23 @@ impl Reader<'_> {
         Ok(self.probe(&format!("{kind}:{text}"), check))
     }
 
+    /// For a probe that names no port, and could be written as `otherwise`.
+    fn own_port(&self, probe: &str, otherwise: &str) -> Result<u16, ConfigError> {
+        match self.service.ports.known.main {
+            Some(port) => Ok(port.number),
+            None if self.service.captures.iter().any(|captured| captured.is_port()) => {
+                values::port(&self.expand("${PORT}")?).map_err(ConfigError::new)
+            }
+            None => {
+                let name = &self.service.rules.name;
+                Err(ConfigError::new(format!(
+                    "the probe `{probe}` needs a port, and {name} has none"
+                ))
+                .help(format!("give it a `port`, or write {otherwise}")))
+            }
+        }
+    }
+
     /// `kind` is `tcp` or `udp`.
     fn port(&self, kind: &str, address: &str) -> Result<Probe, ConfigError> {
         if address.contains('@') {
@@ -131,21 +150,9 @@ impl Reader<'_> {
                 .help(format!("write it like {kind}:HOST:PORT")));
         }
         let (host, port) = address.rsplit_once(':').unwrap_or(("", address));
-        let is_captured = self.service.captures.iter().any(|captured| captured.is_port());
-        let port = match self.service.ports.known.main {
-            _ if !address.is_empty() => values::port(port).map_err(ConfigError::new)?,
-            Some(port) => port.number,
-            None if is_captured => {
-                values::port(&self.expand("${PORT}")?).map_err(ConfigError::new)?
-            }
-            None => {
-                let message = format!(
-                    "the probe `{kind}` needs a port, and {} has none",
-                    self.service.rules.name
-                );
-                return Err(ConfigError::new(message)
-                    .help(format!("give it a `port`, or write {kind}:PORT")));
-            }
+        let port = match address {
+            "" => self.own_port(kind, &format!("{kind}:PORT"))?,
+            _ => values::port(port).map_err(ConfigError::new)?,
         };
         let check = match (kind, Address::new(host, port)) {
             ("tcp", address) => Check::Tcp(address),
@@ -158,10 +165,15 @@ impl Reader<'_> {
         };
         let label =
             if host.is_empty() { format!("{kind}:{port}") } else { format!("{kind}:{address}") };
-        Ok(Probe { label, check, hint: None })
+        Ok(self.probe(&label, check))
     }
 
     fn http(&self, url: &str, options: &ProbeTable) -> Result<Probe, ConfigError> {
+        let url = &match (url.starts_with('/'), &options.socket) {
+            (true, Some(_)) => format!("http://localhost{url}"),
+            (true, None) => format!("http://localhost:{}{url}", self.own_port(url, "a whole URL")?),
+            (false, _) => url.to_owned(),
+        };
         let invalid =
             |what: &str, text: &str| ConfigError::new(format!("`{text}` is not a valid {what}"));
         let bad_url = || invalid("URL", url).help("write it like http://localhost:${PORT}/health");
@@ -215,7 +227,11 @@ impl Reader<'_> {
         if let Some(value) = authorization {
             check.headers.entry(AUTHORIZATION).or_insert(value);
         }
-        Ok(Probe { label, hint: check.trust.hint(), check: Check::Http(check.into()) })
+        Ok(Probe {
+            label: hide_secrets(&label),
+            hint: check.trust.hint(),
+            check: Check::Http(check.into()),
+        })
     }
 
     fn trust(&self, insecure: bool, ca: Option<&At<String>>) -> Result<Trust, ConfigError> {
@@ -296,7 +312,7 @@ fn take_credentials(rest: &str) -> (Option<HeaderValue>, &str) {
 }
 
 fn no_probe(kind: &str, text: &str) -> ConfigError {
-    let forms = "a probe is tcp, tcp:PORT, tcp:HOST:PORT, udp, udp:PORT, an HTTP URL, log:REGEX, text:TEXT, \
+    let forms = "a probe is tcp, tcp:PORT, tcp:HOST:PORT, udp, udp:PORT, an HTTP URL, /PATH, log:REGEX, text:TEXT, \
                  file:PATH, socket:PATH, command:CMD or notify";
     let address = match text.split_once("://") {
         Some((scheme, rest)) => address_in_url(scheme, rest),

@@ -52,7 +52,8 @@ impl StackRequest {
 
     /// For the waits before there is a plan, which is what reports a mistake in it.
     pub fn deadline(&self, variables: &Variables) -> Option<Duration> {
-        let durations = Durations { variables, context: &ChildContext::default() };
+        let context = ChildContext::default();
+        let durations = Durations::new(variables, &context);
         self.overrides.deadline.or_else(|| durations.own(&self.loaded.config.deadline).ok()?)
     }
 
@@ -66,6 +67,7 @@ impl StackRequest {
         own: &Option<Text>,
         durations: Durations<'_>,
     ) -> Result<Option<Duration>, ConfigError> {
+        let durations = durations.short();
         let (own, shared) = (durations.own(own)?, durations.shared(&self.loaded.config.grace)?);
         Ok(self.overrides.grace.or(own).or(shared))
     }

@@ -1,4 +1,5 @@
 //! A child's environment, in layers. Weakest first: env files, the caller's, the harness's, `env`.
+//! A file's value that names the run beats the caller's, which could only lead somewhere else.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -7,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::child::ChildContext;
-use super::expand::{ExpandError, MOST_EXPANDED, expand};
+use super::expand::{ExpandError, MOST_EXPANDED, bare_references, expand, references};
 use super::shell::find_program;
 use super::variables::Variables;
 use crate::config::env_file::Assignment;
@@ -43,6 +44,8 @@ pub struct Scope<'a> {
     /// The top-level files' variables, and then the child's own.
     env_files: [Cow<'a, BTreeMap<String, String>>; 2],
     own: BTreeMap<String, OsString>,
+    /// The caller's variables that give way to the env files.
+    pub(super) overruled: BTreeSet<&'a str>,
     /// How many bytes `expand` has returned.
     expanded: Cell<usize>,
     pub(super) patterns: PatternBudget,
@@ -61,6 +64,7 @@ impl<'a> Scope<'a> {
             context,
             env_files: [&shared.env_files, &context.env_files].map(|it| Cow::Borrowed(&it.literal)),
             own: BTreeMap::new(),
+            overruled: BTreeSet::new(),
             expanded: Cell::new(0),
             patterns: PatternBudget::default(),
             is_applied: false,
@@ -77,7 +81,50 @@ impl<'a> Scope<'a> {
     fn get_above_files(&self, name: &str) -> Option<&OsStr> {
         (self.own.get(name).map(OsString::as_os_str))
             .or_else(|| self.shared.harness.get(name).map(OsStr::new))
-            .or_else(|| self.shared.caller.get(OsStr::new(name)).map(OsString::as_os_str))
+            .or_else(|| self.callers(name))
+    }
+
+    fn callers(&self, name: &str) -> Option<&OsStr> {
+        let value = self.shared.caller.get(OsStr::new(name));
+        value.filter(|_| !self.overruled.contains(name)).map(OsString::as_os_str)
+    }
+
+    /// Whether the run decides this variable, and not the user.
+    fn is_the_runs(&self, name: &str) -> bool {
+        self.shared.harness.contains_key(name)
+            || self.shared.captured.contains(name)
+            || matches!(name, "PORT" | "NEO_HARNESS_SPAWN") && self.own.contains_key(name)
+    }
+
+    /// A line that names its own variable has said what is to become of the caller's value.
+    fn overrule_caller(&mut self) {
+        let mut naming_the_run = BTreeSet::new();
+        for (name, value) in self.shared.env_files.lines().chain(self.context.env_files.lines()) {
+            let names_it = |other: &str| self.is_the_runs(other) || naming_the_run.contains(other);
+            match references(value).any(names_it) {
+                true if references(value).any(|other| other == name) => false,
+                true => naming_the_run.insert(name),
+                false => naming_the_run.remove(name),
+            };
+        }
+        naming_the_run.retain(|name| self.callers(name).is_some());
+        self.overruled = naming_the_run;
+    }
+
+    /// `$API_PORT` is a habit from the shell, and would stay as it is.
+    pub(super) fn refuse_bare_variable<T>(
+        &self,
+        text: &str,
+        place: &At<T>,
+    ) -> Result<(), ConfigError> {
+        let is_ours = |name: &&str| {
+            (name.ends_with("PORT") || name.starts_with("NEO_HARNESS_")) && self.is_the_runs(name)
+        };
+        bare_references(text).find(is_ours).map_or(Ok(()), |name| {
+            let help =
+                format!("write ${{{name}}}; or $${{{name}}}, if the program is to expand it");
+            Err(ConfigError::new(format!("`${name}` is not expanded here")).help(help).at(place))
+        })
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {
@@ -195,12 +242,18 @@ impl<'a> Scope<'a> {
         let expanded = self.expand_for(Some(name), value, value).and_then(|text| {
             if fits(name, &text) { Ok(text) } else { Err(too_long(name).at(value)) }
         });
-        expanded.map_err(|error| error.in_file(file))
+        expanded.map_err(|error| error.in_env_file(file))
     }
 
     /// Applies the env files, the top-level `env` and then the child's. Each value sees those
     /// before it. Returns those that cannot be had, by name.
     pub(super) fn apply(&mut self) -> Vec<(String, ConfigError)> {
+        if let (true, [only]) = (self.context.is_test, self.shared.app_ports.as_slice())
+            && let Some(port) = self.shared.harness.get(only)
+        {
+            self.set("PORT", port);
+        }
+        self.overrule_caller();
         let left_out = self.awaiting_a_capture();
         let mut errors = self.apply_env_files(&left_out);
         let shared = self.shared.env.iter().filter(|(name, _)| !left_out.contains(name.as_str()));
@@ -265,6 +318,7 @@ impl<'a> Scope<'a> {
         text: &str,
         place: &At<T>,
     ) -> Result<String, ConfigError> {
+        variable.map_or(Ok(()), |_| self.refuse_bare_variable(text, place))?;
         let lookup = |name: &str| self.get(name).map(|value| value.to_string_lossy().into_owned());
         let expanded = match (expand(text, &lookup), &self.guessed) {
             (Err(ExpandError::Unset(_)), Some(guessed)) => {
@@ -325,6 +379,7 @@ impl<'a> Scope<'a> {
             .caller
             .iter()
             .map(|(name, value)| (&**name, &**value))
+            .filter(|(name, _)| name.to_str().is_none_or(|name| !self.overruled.contains(name)))
             .chain(self.env_files.iter().rev().flat_map(|files| texts(files)));
         others.extend(weaker.filter(|(name, _)| !is_ours(name)));
         // Each layer is in order already, and a stable sort keeps the stronger ones in front.
@@ -344,6 +399,16 @@ impl<'a> Scope<'a> {
         block
     }
 
+    /// Whether the value is an env file's.
+    pub(super) fn is_from_a_file(&self, name: &str) -> bool {
+        self.get_above_files(name).is_none() && self.get(name).is_some()
+    }
+
+    /// Whether it is that or the caller's.
+    pub(super) fn is_inherited(&self, name: &str) -> bool {
+        !self.own.contains_key(name) && !self.shared.harness.contains_key(name)
+    }
+
     /// The same, without the env files.
     pub(super) fn own_and_harness(&self) -> BTreeMap<String, String> {
         let mut additions = self.additions();
@@ -356,8 +421,7 @@ impl<'a> Scope<'a> {
     /// What the run adds to its caller's variables.
     pub(super) fn additions(&self) -> BTreeMap<String, String> {
         let from_files = self.env_files.iter().flat_map(|files| files.keys());
-        let from_files =
-            from_files.filter(|name| !self.shared.caller.contains_key(OsStr::new(name)));
+        let from_files = from_files.filter(|name| self.callers(name).is_none());
         let names = self.own.keys().chain(self.shared.harness.keys()).chain(from_files);
         names
             .filter_map(|name| Some((name.clone(), self.get(name)?.to_str()?.to_owned())))

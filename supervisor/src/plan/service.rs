@@ -71,6 +71,7 @@ impl ServiceRules {
     pub(super) fn read(
         name: &str,
         config: &ServiceConfig,
+        program: &Program,
         after: Vec<usize>,
         request: &StackRequest,
         durations: Durations<'_>,
@@ -85,9 +86,9 @@ impl ServiceRules {
             (false, true) => Role::Daemon,
             (false, false) => Role::Server,
         };
-        let own_ready_timeout = durations.own(&config.ready_timeout)?;
-        let ready_timeout = durations.shared(&request.loaded.config.ready_timeout)?;
-        let live_timeout = durations.shared(&request.loaded.config.live_timeout)?;
+        let own_ready_timeout = durations.short().own(&config.ready_timeout)?;
+        let ready_timeout = durations.short().shared(&request.loaded.config.ready_timeout)?;
+        let live_timeout = durations.short().shared(&request.loaded.config.live_timeout)?;
         if is_on(config.external) && request.is_isolated() {
             return Err(ConfigError::new(format!(
                 "{name} is `external`, which cannot be isolated: its listener would be outside"
@@ -116,12 +117,14 @@ impl ServiceRules {
                     .or(Some(DEFAULT_READY_TIMEOUT)),
             },
             live_timeout: durations
+                .short()
                 .own(&config.live_timeout)?
                 .or(live_timeout)
                 .unwrap_or(DEFAULT_LIVE_TIMEOUT),
             stop_status: config.stop_status.as_ref().map(exit_statuses).transpose()?,
             stop: StopPolicy {
                 signal: optional(config.stop_signal.as_ref(), values::stop_signal)?
+                    .or_else(|| program.stop_signal())
                     .unwrap_or(Signal::SIGINT),
                 grace: request.grace(&config.grace, durations)?.unwrap_or(default_grace),
                 command: config.stop_command.clone(),
@@ -156,6 +159,7 @@ impl ServiceRules {
             deaths: 0,
             may_exit: self.may_exit,
             has_exited: false,
+            watcher_crash: None,
             start_error: None,
             live_timeout: Some(self.live_timeout),
             last_failure: serde_json::Value::Null,
@@ -196,6 +200,13 @@ impl ServicePlan {
                 .then(|| (port_variable(&self.rules.name, label), number))
         };
         written.chain(captured).filter_map(tcp).collect()
+    }
+
+    /// The variable of its `port`, if it is the project's own server.
+    pub(super) fn app_port(&self) -> Option<String> {
+        let has_port = self.config.port.is_some() || self.captures.iter().any(Captured::is_port);
+        let is_app = self.rules.role != Role::Oneshot && self.program.stop_signal().is_none();
+        (has_port && is_app).then(|| port_variable(&self.rules.name, None))
     }
 
     /// Whom it runs as, if not as the launcher's user.

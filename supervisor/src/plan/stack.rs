@@ -38,6 +38,8 @@ pub struct Plan {
     pub claims: Vec<Claim>,
     pub requires: Vec<String>,
     pub variables: Variables,
+    /// A `PORT` of the tests that is none of the run's, and what to set it to instead.
+    pub stray_port: Option<(u16, String)>,
     /// Warnings about the input.
     pub notes: Vec<String>,
     /// The entry of every child that has none of its own.

@@ -11,6 +11,7 @@ use neo_harness_runstate::internal::store::RunDir;
 use super::env_files::EnvFiles;
 use super::expand::{ExpandError, expand};
 use crate::config::{EnvTable, Text};
+use crate::model::{is_secret_name, note_secret};
 
 /// The layers that all children share.
 #[derive(Clone, Debug)]
@@ -25,6 +26,8 @@ pub struct Variables {
     pub(super) withheld: Vec<String>,
     /// The variables that services capture from their output.
     pub(super) captured: BTreeSet<String>,
+    /// The variables that name the ports of the services which are no installed servers.
+    pub(super) app_ports: Vec<String>,
 }
 
 impl Variables {
@@ -38,7 +41,10 @@ impl Variables {
         let mut caller: BTreeMap<_, _> = std::env::vars_os().collect();
         // An outer run's file is not this run's.
         caller.remove(OsStr::new("NEO_HARNESS_ENV"));
+        let texts = caller.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+        texts.filter(|(name, _)| is_secret_name(name)).for_each(|(name, it)| note_secret(name, it));
         Self {
+            app_ports: Vec::new(),
             dir: state.run(run),
             env_files: EnvFiles::default(),
             path: Vec::new(),
@@ -72,7 +78,7 @@ impl Variables {
         for line in std::mem::take(&mut self.env_files.ordered) {
             if line.expand_in.is_none() || !self.needs_the_withheld(&line.value) {
                 self.env_files.ordered.push(line);
-            } else if !self.caller.contains_key(OsStr::new(&line.name)) {
+            } else {
                 self.withhold(&line.name);
             }
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use neo_harness_runstate::internal::model::Endpoint;
 use serde::{Deserialize, Serialize};
 
+use crate::model::Heard;
 use crate::sys;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,16 +66,6 @@ pub struct Complaint {
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Heard {
-    /// An HTTP answer that the probe rejects.
-    Answer,
-    TlsError,
-    /// Nothing, within the time allowed.
-    Silence,
-    Other,
-}
-
 impl Complaint {
     pub(super) fn silence() -> Self {
         Self { heard: Heard::Silence, text: "did not answer in time".to_owned() }
@@ -88,10 +79,11 @@ impl From<String> for Complaint {
 }
 
 pub(super) fn explain(error: &io::Error) -> Complaint {
+    let nobody = |text: &str| Complaint { heard: Heard::Nobody, text: text.to_owned() };
     Complaint::from(match error.kind() {
         io::ErrorKind::TimedOut => return Complaint::silence(),
-        io::ErrorKind::ConnectionRefused => "refused the connection".to_owned(),
-        io::ErrorKind::NotFound => "is not there".to_owned(),
+        io::ErrorKind::ConnectionRefused => return nobody("refused the connection"),
+        io::ErrorKind::NotFound => return nobody("is not there"),
         io::ErrorKind::WouldBlock => "has a full queue of connections".to_owned(),
         _ => format!("failed: {error}"),
     })

@@ -27,6 +27,8 @@ pub enum Check {
     Http(Arc<HttpCheck>),
     /// A socket is bound there.
     Udp(Endpoint),
+    /// A socket has this port, at any address. Nothing connects to it.
+    Bound(u16),
     /// The anchor looks for it.
     Log(LinePattern),
     File {
@@ -43,7 +45,7 @@ pub enum Check {
 impl Check {
     /// Whether only a program that this run started can pass it.
     pub fn needs_a_spawn(&self) -> bool {
-        matches!(self, Self::Log(_) | Self::File { .. } | Self::Notify)
+        matches!(self, Self::Bound(_) | Self::Log(_) | Self::File { .. } | Self::Notify)
     }
 
     fn address(&self) -> Option<&Address> {

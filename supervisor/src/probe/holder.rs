@@ -31,7 +31,7 @@ impl Listeners {
     }
 
     /// The inodes of all listeners that a connection or a datagram to that port could reach.
-    fn at(&mut self, place: &Place) -> Option<Vec<u64>> {
+    pub(super) fn at(&mut self, place: &Place) -> Option<Vec<u64>> {
         let (known, protocol, endpoint) = match *place {
             Place::Tcp(endpoint) => (&mut self.tcp, Protocol::Tcp, endpoint),
             Place::Udp(endpoint) => (&mut self.udp, Protocol::Udp, endpoint),
@@ -131,6 +131,12 @@ fn is_any_ending(service: &ServiceView) -> bool {
 /// Whether something listens there, however busy it is.
 pub(super) fn is_open(endpoint: Endpoint) -> bool {
     sys::connect(endpoint).map_or_else(|cause| sys::is_full_queue(&cause), |()| true)
+}
+
+/// True also where the sockets cannot be listed.
+pub(super) fn is_port_bound(port: u16) -> bool {
+    let has_it = |all: Vec<Listener>| all.iter().any(|socket| socket.port == port);
+    [Protocol::Tcp, Protocol::Udp].into_iter().any(|it| sys::listeners(it).map_or(true, has_it))
 }
 
 /// True also for a process that `/proc` hides.

@@ -12,9 +12,10 @@ use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{Connector, NextTimeout, TcpConnector};
 use ureq::{Agent, Error};
 
-use super::address::{Address, Complaint, Heard, ProbeResult, explain};
+use super::address::{Address, Complaint, ProbeResult, explain};
 use super::tls::{TlsConnector, Trust, explain_tls};
 use super::unix_transport::UnixConnector;
+use crate::model::Heard;
 
 /// How much of a body `contains` searches.
 const SEARCHED: u64 = 1 << 20;
@@ -77,7 +78,12 @@ impl HttpCheck {
             _ if body.is_empty() => format!("answered {status}"),
             _ => format!("answered {status} \"{body}\""),
         };
-        Complaint { heard: Heard::Answer, text }
+        let heard = match status {
+            502..=504 if !is_expected => Heard::Unavailable,
+            500.. if !is_expected => Heard::ServerError,
+            _ => Heard::Answer,
+        };
+        Complaint { heard, text }
     }
 
     fn send(&self, timeout: Duration) -> Result<ureq::http::Response<ureq::Body>, Error> {

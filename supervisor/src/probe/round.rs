@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use mio::Waker;
 
-use super::address::{Address, Complaint, Heard, ProbeResult, explain};
+use super::address::{Address, Complaint, ProbeResult, explain};
 use super::check::{Check, Probe};
 use super::file::FileHistory;
-use super::holder::Listeners;
-use crate::model::ProbeAnswer;
+use super::holder::{Listeners, is_port_bound};
+use crate::model::{Heard, ProbeAnswer, hide_secrets};
 use crate::sys;
 
 pub(super) const SHORTEST_PAUSE: Duration = Duration::from_micros(150);
@@ -232,7 +232,9 @@ impl Attempts {
         self.next = Some(self.last + self.pause(began));
         match heard {
             Ok(()) => self.has_passed = true,
-            Err(complaint) => self.complaint = complaint,
+            Err(Complaint { heard, text }) => {
+                self.complaint = Complaint { heard, text: hide_secrets(&text) }
+            }
         }
     }
 
@@ -273,6 +275,9 @@ impl Attempts {
                     .then_some(())
                     .ok_or_else(|| "is not bound".to_owned().into()),
             ),
+            Check::Bound(port) => Some(
+                is_port_bound(port).then_some(()).ok_or_else(|| "is not open".to_owned().into()),
+            ),
             Check::File { path, stable } => Some(self.file.look(&path, stable)),
             Check::Tcp(remote) => in_background(Box::new(move || {
                 phrase(
@@ -301,6 +306,12 @@ impl Attempts {
             true => format!("is slow to answer; before that it {}", self.complaint.text),
             false => self.complaint.text.clone(),
         };
-        ProbeAnswer { probe: self.probe.label.clone(), heard, tries: self.tries, hint }
+        ProbeAnswer {
+            probe: self.probe.label.clone(),
+            kind: self.complaint.heard,
+            heard,
+            tries: self.tries,
+            hint,
+        }
     }
 }

@@ -19,7 +19,8 @@ use ureq::unversioned::transport::{
     TransportAdapter,
 };
 
-use super::address::{Complaint, Heard};
+use super::address::Complaint;
+use crate::model::Heard;
 
 /// Whose certificates pass.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

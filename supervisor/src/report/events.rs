@@ -10,7 +10,7 @@ use neo_harness_runstate::internal::model::FORMAT_VERSION;
 use serde_json::{Value, json};
 
 use super::summary::Summary;
-use crate::model::{Action, Event, Intervention, Occupant, StartId, Who, hide_passwords};
+use crate::model::{Action, Event, Intervention, Occupant, StartId, Who, hide_secrets};
 
 /// `None` for an event that only the terminal cares about.
 pub fn line(event: &Event, summary: &Summary) -> Option<String> {
@@ -94,7 +94,7 @@ pub fn line(event: &Event, summary: &Summary) -> Option<String> {
 fn holder(Occupant { process, directory, run, .. }: &Occupant) -> serde_json::Value {
     json!({
         "pid": process.as_ref().map(|process| process.pid),
-        "command": process.as_ref().map(|process| hide_passwords(&process.command)),
+        "command": process.as_ref().map(|process| hide_secrets(&process.command)),
         "directory": directory.as_ref().map(|directory| directory.to_string_lossy()),
         "run": run.as_ref().map(|run| run.id),
     })

@@ -96,9 +96,12 @@ impl Terminal {
             Event::Waiting { service, on } if is_live => {
                 self.console.show_waiting(*service, &summary.services[*service].name, on);
             }
-            Event::StillWaiting { service, wait } if !is_live => {
+            Event::StillWaiting { service, wait } => {
                 let known = &summary.services[*service];
-                let text = format!("for {}, which is {} {wait}", known.name, known.unreadiness());
+                let log =
+                    known.latest_line().map(|it| format!("\n  log    {it}")).unwrap_or_default();
+                let text =
+                    format!("for {}, which is {} {wait}{log}", known.name, known.unreadiness());
                 self.inform(Tone::Warning, "waiting", text);
             }
             &Event::ServiceReady { service, after, reused, ref occupants } => {

@@ -12,7 +12,7 @@ use neo_harness_runstate::internal::sys::{ExitWatch, readable_among};
 
 use crate::machine::{Observation, Purpose, Stage};
 use crate::model::{Failure, When};
-use crate::probe::final_check::{examine, examine_all};
+use crate::probe::final_check::{examine, examine_all, taken_ports};
 use crate::probe::{Listeners, await_rest};
 use crate::{control, sys};
 
@@ -113,7 +113,7 @@ impl AttachedRun {
         let when = if stage == Stage::BeforeTest { When::BeforeCommand } else { When::DuringTest };
         let RunView { info, services, .. } = self.journal.refresh();
         let mut listeners = Listeners::default();
-        let failures = match stage {
+        let mut failures = match stage {
             Stage::Journal | Stage::Serving => Vec::new(),
             Stage::BeforeTest => services
                 .iter()
@@ -121,6 +121,10 @@ impl AttachedRun {
                 .collect(),
             Stage::Alive => examine_all(services, when),
         };
+        if matches!(stage, Stage::BeforeTest | Stage::Alive) {
+            failures
+                .extend(taken_ports(services, &[info.launcher, std::process::id().cast_signed()]));
+        }
         let spawn_of = |failure: &Failure| {
             services.iter().find(|it| failure.service.as_ref() == Some(&it.name))?.spawn
         };

@@ -20,7 +20,7 @@ use super::relay::Relay;
 use super::spawner::{AnchorSpec, Spawner};
 use crate::anchor::Order;
 use crate::config::{Wait, env_file};
-use crate::model::{Failure, Job, StartId, Who, shortened};
+use crate::model::{Failure, Job, StartId, Who, hide_secrets, shortened};
 use crate::plan::{COMMAND, Plan, PreparedChild};
 use crate::sys;
 
@@ -134,7 +134,7 @@ impl Children {
     pub fn spawn(&mut self, task: Task, mut child: PreparedChild) -> io::Result<()> {
         let Job { exec, cwd, ignored, .. } = &mut child.job;
         *ignored = self.ignored;
-        let program = exec.argv.first().map(|name| name.to_string_lossy().into_owned());
+        let program = exec.argv.first().map(|name| hide_secrets(&name.to_string_lossy()));
         let file =
             [&*cwd, &exec.program].map(|part| OsStr::from_bytes(part.as_bytes())).iter().collect();
         let reservation = match task {
@@ -152,7 +152,12 @@ impl Children {
             spare: self.plan.spare.clone(),
             born: Some(PidScope::here().clone()),
             mark_nonce: Nonce::mint(),
-            stop_command: child.job.stop.command.as_ref().map(|it| shortened(&it.to_shell_text())),
+            stop_command: child
+                .job
+                .stop
+                .command
+                .as_ref()
+                .map(|it| shortened(&hide_secrets(&it.to_shell_text()))),
             ..RecordDetails::default()
         };
         let has_socket = child.job.capture.as_ref().is_some_and(|it| it.notify_socket.is_some());

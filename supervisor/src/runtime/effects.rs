@@ -11,7 +11,7 @@ use super::evidence::test_prepared;
 use crate::anchor::Order;
 use crate::machine::{Effect, End, Input, Observation, ServiceInput, Stage, TestInput};
 use crate::model::{Event, Failure, When, Who};
-use crate::probe::final_check::{CommandTry, ServingCheck, examine_all, is_running};
+use crate::probe::final_check::{CommandTry, ServingCheck, examine_all, is_running, taken_ports};
 
 impl Runtime {
     pub(super) fn perform(&mut self, effect: Effect, observer: Observer<'_>) {
@@ -113,9 +113,14 @@ impl Runtime {
         }
         let when = if self.plan().tests().is_empty() { When::AfterReady } else { When::DuringTest };
         let views: Vec<_> = self.machine.views().cloned().collect();
+        // The tests of a run that is shared or detached have launchers, and checks, of their own.
+        let has_had_tests = !self.info.is_shared && !self.info.detached;
+        let taken = has_had_tests.then(|| taken_ports(&views, &[self.info.launcher]));
         self.inbox.push(match &mut self.attached_to {
             Some(run) => Input::Observed(run.observe(stage).into()),
-            None => Input::Examined(examine_all(&views, when)),
+            None => {
+                Input::Examined([examine_all(&views, when), taken.unwrap_or_default()].concat())
+            }
         });
     }
 

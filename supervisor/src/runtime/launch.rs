@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use neo_harness_runstate::internal::model::{Controller, Parent, RunId, RunInfo};
+use neo_harness_runstate::internal::model::{Controller, Parent, Port, RunId, RunInfo};
 use neo_harness_runstate::internal::runs::{RunQuery, admit, enclosing_spawn};
 use neo_harness_runstate::internal::store::{JournalEntry, Keep, LockedRun};
 use neo_harness_runstate::internal::sys::{check_support, network_namespace};
@@ -17,6 +17,7 @@ use super::triggers::Triggers;
 use crate::control;
 use crate::model::{Failure, Mode, single_line};
 use crate::plan::{Plan, ServicePlan, Variables};
+use crate::probe::first_taken;
 
 /// A test script that calls the harness, which calls that script, would otherwise never end.
 const DEEPEST: usize = 16;
@@ -103,6 +104,7 @@ pub fn launch(
         join(&run.view().info)?;
     }
     info.network = network_namespace();
+    check_stray_port(&plan)?;
     let run = admit(state, &info, &plan.requires).map_err(Failure::setup)?;
     let dir = run.dir.clone();
     let cannot_set_up = |cause| {
@@ -119,6 +121,12 @@ pub fn launch(
         Ok(runtime)
     });
     runtime.inspect_err(|_| drop(dir.retire(Keep::Nothing)))
+}
+
+fn check_stray_port(plan: &Plan) -> Result<(), Failure> {
+    let Some((port, cure)) = &plan.stray_port else { return Ok(()) };
+    let taken = first_taken(&[Port::tcp(*port).into()], false);
+    taken.map_or(Ok(()), |(_, holder)| Err(Failure::stray_port(*port, holder.as_ref(), cure)))
 }
 
 fn parent_of_this_process(state: &StateDir, root: &Path) -> Option<Parent> {

@@ -75,6 +75,7 @@ impl Translator<'_> {
                 Message::Emptied(exit) => ServiceInput::Ended(End::Emptied(exit)),
                 Message::OrphanCrashed(exit) => ServiceInput::Ended(End::OrphanCrashed(exit)),
                 Message::OrphanExited(exit) => ServiceInput::Ended(End::OrphanExited(exit)),
+                Message::WatcherCrash(line) => ServiceInput::WatcherCrash(line),
                 Message::StopBegan => ServiceInput::StopBegan,
                 Message::StopCommandFailed(what) => ServiceInput::StopCommandFailed(what),
                 Message::Intervened(result) => ServiceInput::Intervened(result),

@@ -253,14 +253,11 @@ impl Readiness {
 }
 
 impl Candidate {
-    /// Only a server that this run has spawned is checked by default.
     fn check_plan(&self, view: &ServiceView, found: &[(Place, Holder)]) -> ServiceInput {
         let mut plan = self.live.clone();
-        if self.kind(view) == ServiceKind::Tree && view.role != Role::Oneshot {
-            plan.add_defaults(
-                &self.probes,
-                &found.iter().map(|(place, _)| place.clone()).collect::<Vec<_>>(),
-            );
+        if view.role != Role::Oneshot {
+            let visited: Vec<_> = found.iter().map(|(place, _)| place.clone()).collect();
+            plan.add_defaults(&self.probes, &visited, self.kind(view));
         }
         ServiceInput::CheckPlan(serde_json::value::to_raw_value(&plan).ok())
     }

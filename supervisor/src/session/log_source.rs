@@ -25,7 +25,7 @@ impl LogSource {
     pub fn meant(
         here: &Workspace,
         which: &RunChoice,
-        only: Option<&str>,
+        only: &[String],
     ) -> Result<Self, Box<dyn Error>> {
         let error = match here.journal_meant(which) {
             Ok(journal) => return Ok(Self::live(here, journal.view(), only)?),
@@ -45,7 +45,7 @@ impl LogSource {
         }
     }
 
-    pub fn last(here: &Workspace, only: Option<&str>) -> Result<Self, Box<dyn Error>> {
+    pub fn last(here: &Workspace, only: &[String]) -> Result<Self, Box<dyn Error>> {
         let kept = here.state.kept_runs()?.into_iter();
         let candidates = kept.filter(|run| run.root.is_none() || is_of(run, here));
         let run = candidates.min_by_key(|run| run.root.is_none()).ok_or(
@@ -64,13 +64,13 @@ impl LogSource {
         Self::kept(run, only)
     }
 
-    pub fn live(here: &Workspace, view: &RunView, only: Option<&str>) -> Result<Self, ConfigError> {
+    pub fn live(here: &Workspace, view: &RunView, only: &[String]) -> Result<Self, ConfigError> {
         let run = here.state.run(view.info.id);
         let logs = view.services.iter().map(|it| (it.name.clone(), it.log.clone())).collect();
         Self { title: view.info.title(), dir: run.path().into(), logs, live: Some(run) }.only(only)
     }
 
-    fn kept(run: KeptRun, only: Option<&str>) -> Result<Self, Box<dyn Error>> {
+    fn kept(run: KeptRun, only: &[String]) -> Result<Self, Box<dyn Error>> {
         let logs = run.logs.iter().map(|log| (log.service.clone(), run.dir.join(&log.path)));
         let title = format!("run {}", run.id);
         let mut source =
@@ -87,14 +87,13 @@ impl LogSource {
         Ok(source)
     }
 
-    fn only(mut self, only: Option<&str>) -> Result<Self, ConfigError> {
-        let Some(name) = only else { return Ok(self) };
+    fn only(mut self, only: &[String]) -> Result<Self, ConfigError> {
         let known = self.logs.iter().map(|(name, _)| name.as_str());
-        if known.clone().all(|known| known != name) {
+        if let Some(name) = only.iter().find(|name| known.clone().all(|known| known != *name)) {
             let problem = format!("{} has no service `{name}`", self.title);
             return Err(ConfigError::new(problem).choices(name, known));
         }
-        self.logs.retain(|(known, _)| known == name);
+        self.logs.retain(|(known, _)| only.is_empty() || only.contains(known));
         Ok(self)
     }
 

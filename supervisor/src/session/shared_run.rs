@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
 use neo_harness_runstate::StateDir;
-use neo_harness_runstate::internal::model::{RunInfo, ServiceState};
+use neo_harness_runstate::internal::model::{RunInfo, ServiceState, ServiceView};
 use neo_harness_runstate::internal::runs::{Resolved, ResolvedBy, RunQuery};
 use neo_harness_runstate::internal::store::{JournalReader, RunView};
 
+use super::request::{Progress, ask, is_changing};
 use super::stack_request::StackChoice;
 use super::workspace::{read_journal, resolve_here, warn_if_config_changed};
 use crate::control;
@@ -135,40 +136,44 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// Returns once those of the services that are stopped or on their way are ready. A dead one is left for its user to see.
+    /// Returns once those of the services that are stopped or on their way are ready. A dead one
+    /// is left for its user to see.
     pub fn start_needed(
         &mut self,
         journal: &mut JournalReader,
         needed: &[String],
     ) -> Result<(), Box<dyn Error>> {
-        let RunView { info, services, .. } = journal.view();
-        let (mut stopped, mut changing) = (IndexSet::new(), Vec::new());
-        for name in needed {
-            let Some(service) = services.iter().find(|service| service.name == *name) else {
-                let missing = Failure::setup(format!("{} has no service `{name}`", info.title()));
-                let down = format!("`neo-harness down --run {}`", info.id);
-                return Err(missing
-                    .next(format!("end it with {down}, and start one that has"))
-                    .into());
-            };
-            match service.state {
-                ServiceState::Stopped => drop(stopped.insert(name.clone())),
-                ServiceState::Waiting | ServiceState::Starting | ServiceState::Stopping => {
-                    changing.push(name.clone())
-                }
-                ServiceState::Paused => self
-                    .terminal
-                    .warn(&format!("{name} is paused; `neo-harness resume {name}` lets it go on")),
-                _ => {}
-            }
+        let (info, needed) = (journal.view().info.clone(), IndexSet::<_>::from_iter(needed));
+        let is_known = |name: &str| journal.view().services.iter().any(|it| it.name == name);
+        if let Some(name) = needed.iter().find(|name| !is_known(name)) {
+            let missing = Failure::setup(format!("{} has no service `{name}`", info.title()));
+            let down = format!("`neo-harness down --run {}`", info.id);
+            return Err(missing.next(format!("end it with {down}, and start one that has")).into());
         }
-        let services: Vec<_> = stopped.iter().cloned().chain(changing).collect();
-        if services.is_empty() {
+        let (dir, mut progress) = (self.state.run(info.id), Progress::new());
+        let is_awaited = |it: &ServiceView| is_changing(it) && needed.contains(&it.name);
+        while dir.is_live()
+            && !journal.view().is_stopping
+            && journal.refresh().services.iter().any(is_awaited)
+        {
+            progress.tell(&dir, self.terminal);
+            self.triggers.wait_for(None, Some(Instant::now() + NEXT_LOOK))?;
+        }
+        let in_state = |state| {
+            let services = journal.view().services.iter();
+            let found = services.filter(|it| it.state == state && needed.contains(&it.name));
+            found.map(|it| it.name.clone()).collect::<Vec<_>>()
+        };
+        for name in in_state(ServiceState::Paused) {
+            self.terminal
+                .warn(&format!("{name} is paused; `neo-harness resume {name}` lets it go on"));
+        }
+        let stopped = in_state(ServiceState::Stopped);
+        if stopped.is_empty() {
             return Ok(());
         }
-        let request = Request { action: Action::Start, services };
-        let mut gives_up = || self.triggers.wait_for(None, Some(Instant::now())).is_err();
-        let answer = control::ask(&self.state.run(info.id), info, request, &mut gives_up)?;
+        let request = Request { action: Action::Start, services: stopped.clone() };
+        let answer = ask(self.state, &info, request, self.triggers, self.terminal)?;
         let problems: Vec<_> = answer.problems.iter().map(explain_problem).collect();
         if !problems.is_empty() {
             return Err(problems.join("\n").into());

@@ -1,5 +1,6 @@
 //! The server's ends of connections: which still wait in a listener's queue, and which are accepted.
 
+use std::fs;
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 
@@ -23,9 +24,8 @@ pub fn is_accepted(connection: &TcpStream) -> Option<bool> {
     }
 }
 
-/// The inodes of the connections to this port from other processes than this one. `open_only`
-/// leaves out those that the client has closed.
-pub fn tcp_connections(port: u16, open_only: bool) -> Vec<u64> {
+/// The inodes of the connections to this port that other processes than this one have open.
+pub fn tcp_connections(port: u16) -> Vec<u64> {
     let (all, own) =
         (tcp_sockets(), sockets_of(std::process::id().cast_signed()).unwrap_or_default());
     let own_ends: Vec<_> = all
@@ -36,10 +36,29 @@ pub fn tcp_connections(port: u16, open_only: bool) -> Vec<u64> {
     let counts = |entry: &&TcpNetEntry| {
         entry.local_address.port() == port
             && !own_ends.contains(&canonical(entry.remote_address))
-            && (entry.state == TcpState::Established
-                || entry.state == TcpState::CloseWait && !open_only)
+            && entry.state == TcpState::Established
+            && entry.inode != 0
     };
     all.iter().filter(counts).map(|entry| entry.inode).collect()
+}
+
+/// Those of these Unix sockets whose other end another process than this one has open.
+pub fn with_living_peers(mut sockets: Vec<u64>) -> Vec<u64> {
+    let own = sockets_of(std::process::id().cast_signed()).unwrap_or_default();
+    let peer = |inode| SockDiag::open().ok()?.unix_peer(inode);
+    sockets.retain(|&inode| peer(inode).is_some_and(|peer| peer != 0 && !own.contains(&peer)));
+    sockets
+}
+
+/// The inodes of all that is in a process's epoll sets.
+pub fn polled_by(pid: i32) -> Vec<u64> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter().flatten().flatten();
+    let infos: String = entries.filter_map(|entry| fs::read_to_string(entry.path()).ok()).collect();
+    let inode = |line: &str| {
+        let hex = line.strip_prefix("tfd:")?.split_once(" ino:")?.1.split(' ').next()?;
+        u64::from_str_radix(hex, 16).ok()
+    };
+    infos.lines().filter_map(inode).collect()
 }
 
 fn tcp_sockets() -> Vec<TcpNetEntry> {

@@ -19,7 +19,9 @@ mod startup;
 mod user_files;
 
 pub use accounts::{Accounts, is_mapped};
-pub use connections::{is_accepted, tcp_connections, unix_sockets};
+pub use connections::{
+    UnixSockets, is_accepted, polled_by, tcp_connections, unix_sockets, with_living_peers,
+};
 pub use cores::for_each_in_parallel;
 pub use files::{
     TerminalModes, discard_start, grow_pipe, open_output_pipe, open_output_terminal, register,

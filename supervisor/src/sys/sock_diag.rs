@@ -1,4 +1,4 @@
-//! Asking the kernel about TCP and UDP sockets. The layouts are those of netlink(7) and sock_diag(7).
+//! Asking the kernel about sockets. The layouts are those of netlink(7) and sock_diag(7).
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -11,6 +11,8 @@ const REQUEST: usize = HEADER + 56;
 const DIAG_MESSAGE: usize = 72;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_SKV6ONLY: u16 = 11;
+const UDIAG_SHOW_PEER: u32 = 4;
+const UNIX_DIAG_PEER: u16 = 2;
 pub const TCP_LISTEN: u8 = 10;
 
 /// One socket, as the kernel describes it.
@@ -61,6 +63,22 @@ impl SockDiag {
         let mut found = Vec::new();
         self.send(&request).and_then(|()| self.receive(&mut found))?;
         found.pop().ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    /// The inode of a Unix socket's other end, which is 0 once that is closed.
+    pub fn unix_peer(&self, inode: u64) -> Option<u64> {
+        let mut request = request(0, libc::AF_UNIX, 0, u32::MAX);
+        request[24..28].copy_from_slice(&u32::try_from(inode).ok()?.to_ne_bytes());
+        request[28..32].copy_from_slice(&UDIAG_SHOW_PEER.to_ne_bytes());
+        request[32..40].fill(0xff);
+        let mut buffer = [0; 256];
+        self.send(&request).ok()?;
+        let (length, _) = rustix::net::recv(&self.0, &mut buffer, RecvFlags::empty()).ok()?;
+        let (kind, body) = take_message(&mut &buffer[..length])?;
+        // The first attribute follows 16 bytes, and has 4 of its own before its value.
+        let is_peer =
+            kind == SOCK_DIAG_BY_FAMILY && u16::from_ne_bytes(field(body, 18)?) == UNIX_DIAG_PEER;
+        field(body, 20).filter(|_| is_peer).map(|peer| u32::from_ne_bytes(peer).into())
     }
 
     fn send(&self, request: &[u8]) -> io::Result<()> {

@@ -25,12 +25,12 @@ fn after_discovery(keys: &str) {
 }
 
 #[test]
-fn every_child_knows_every_port_and_only_a_service_has_port() {
+fn every_child_knows_every_port_and_port_is_a_services_own_or_for_the_test_the_apps() {
     world!();
     let step = "--start 'echo ${PORT-none} $WEB_APP_PORT > seen' --oneshot";
     let web = "--start 'fixture web listen' --name web-app --port 3000";
     let run = harness(format!("run {step} {web} --test 'echo ${{PORT-none}} $WEB_APP_PORT'"));
-    run.exits(0).prints_lines(&["none 3000"]);
+    run.exits(0).prints_lines(&["3000 3000"]);
     assert_eq!(read("seen"), "none 3000\n");
 }
 

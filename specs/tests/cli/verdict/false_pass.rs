@@ -5,9 +5,8 @@ use neo_harness_specs::*;
 #[test]
 fn stranger_that_takes_an_unprobed_port_after_the_ready_line_is_no_pass() {
     world!();
-    let run = harness(
-        "run --start 'fixture api' --port 4000 --ready 'text:is up' -- fixture test up await=go exit=0",
-    );
+    config("[services.api]\ncommand = 'fixture api'\nports.admin = 4000\nready = 'text:is up'");
+    let run = harness("run -- fixture test up await=go exit=0");
     up("test");
     let stranger = bystander("stranger", "listen=4000");
     cue("go");

@@ -30,7 +30,7 @@ fn stranger(places: &str) -> Job {
 
 fn run(harness: &str, places: &str) -> Job {
     let service = format!(
-        "--start 'python3 bind.py api {places}' --name api --port 3000 --ready 'text:is up'"
+        "--start 'python3 bind.py api {places}' --name api --port 3000 --ready 'text:is up' --live false"
     );
     shell(format!("{harness} run {service} -- true"))
 }

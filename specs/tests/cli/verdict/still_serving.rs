@@ -167,7 +167,7 @@ fn server_that_waits_on_an_idle_client_gives_only_a_warning() {
 }
 
 #[test]
-fn http_probe_needs_an_answer_and_a_bad_one_is_a_warning() {
+fn http_probe_needs_an_answer_that_is_no_server_error() {
     world!();
     let answer = "c.recv(999); status = open('status').read().strip(); kept.append(c); \
                   status and c.sendall(f'HTTP/1.0 {status} x\\r\\nContent-Length: 0\\r\\n\\r\\n'.encode())";
@@ -178,9 +178,21 @@ fn http_probe_needs_an_answer_and_a_bad_one_is_a_warning() {
         run_script("", &format!("echo {status} >status"))
     };
     run("live_timeout = '30s'", "200").exits(0).omits("warning");
-    run("live_timeout = '30s'", "503")
+    run("live_timeout = '30s'", "404")
         .exits(0)
-        .says("in the final check, http://localhost:3000/ answered 503");
+        .says("in the final check, http://localhost:3000/ answered 404");
+    run("", "500").exits(125).says("http://localhost:3000/ answered 500");
+    let late = "[services.late]\ncommand = 'fixture late'\nautostart = false";
+    run(late, "503").exits(125);
+    run(late, "503 >status; neo-harness start late; neo-harness stop late; echo 503").exits(0);
+    service("python3 server.py", &format!("{HTTP}\nlive_timeout = '30s'"));
+    write("status", "200");
+    let recovering = run_script("", "echo 503 >status; touch tested");
+    wait_until("the test", || exists("tested"));
+    let_pass(200);
+    write("status.new", "200");
+    std::fs::rename("status.new", "status").unwrap();
+    recovering.exits(0).omits("warning");
     single_threaded(
         &answer
             .replace("kept.append(c)", "status or kept.append(c)")
@@ -234,16 +246,21 @@ fn live_command_that_hangs_ends_with_the_limit_or_with_a_signal() {
 }
 
 #[test]
-fn external_and_reused_services_are_checked_only_with_live() {
+fn external_and_reused_services_are_checked_with_their_probes() {
     world!();
     service("fixture api deaf", "port = 3000\nexternal = true");
-    harness("run -- true").exits(0);
-    service("fixture api deaf", "port = 3000\nexternal = true\nlive = 'tcp'");
     harness("run -- true").exits(125).says("accepted no connection");
-    bystander("other", "listen=3000");
+    write("well", "");
+    service("fixture api", "external = true\nready = 'command:test -e well'");
+    harness("run -- true").exits(0);
+    harness("run -- rm well").exits(125).says("command:test -e well exited with status 1");
+    let other = bystander("other", "listen=3000");
     service("fixture api", "port = 3000\nreuse = true\nlive = 'http://localhost:3000/status/500'");
     harness("run -- true").exits(125).says("answered 500");
+    service("fixture api", &format!("{HTTP}\nreuse = true"));
+    harness("run -- true").exits(0);
     assert_untouched("other");
+    harness(format!("run -- kill -STOP {other}")).exits(125).says("did not answer in time");
 }
 
 #[test]

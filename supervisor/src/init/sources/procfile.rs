@@ -12,8 +12,13 @@ pub fn read(project: &Project, draft: &mut Draft) -> Result<(), ConfigError> {
     else {
         return Ok(());
     };
-    draft.services = parse(&SourceFile::read(Path::new(file))?.text)
-        .map_err(|why| ConfigError::new(format!("cannot read {file}: {why}")))?;
+    let text = SourceFile::read(Path::new(file))?.text;
+    if text.trim_end().contains('\r') {
+        let problem = format!("cannot read {file}: its lines end in lone carriage returns");
+        return Err(ConfigError::new(problem).help("save it with LF or CRLF line ends"));
+    }
+    draft.services =
+        parse(&text).map_err(|why| ConfigError::new(format!("cannot read {file}: {why}")))?;
     let has_release = draft.services.iter().any(|service| service.name == "release");
     for service in &mut draft.services {
         if service.name == "release" {

@@ -120,6 +120,9 @@ impl Service {
                 let patience = if self.rules.may_exit { EXIT_PATIENCE } else { STATUS_PATIENCE };
                 Exiting { failure, until: out.now + patience }
             }
+            (Command::Doubt(failure), Stopped) if failure.kind == Kind::PortTaken => {
+                self.die(failure, out)
+            }
             (Command::Doubt(failure), Running { .. } | Done | Reused) => self.die(failure, out),
             (
                 Command::Doubt(_),

@@ -105,6 +105,9 @@ impl Service {
             End::OrphanCrashed(exit) => (exit, false),
             End::OrphanExited(_) | End::Emptied(_) | End::Gone(_) => return None,
         };
+        if let Some(line) = self.view.watcher_crash.as_ref().filter(|_| self.owes_stop_status) {
+            return Some(Failure::crashed_under_watcher(name, line));
+        }
         if exit.is_crash(policy.signal) {
             return Some(Failure::crashed(name, exit));
         }

@@ -44,6 +44,17 @@ impl Service {
                 state
             }
 
+            (ServiceInput::WatcherCrash(line), state) => {
+                if let Some(mended) = std::mem::replace(&mut self.view.watcher_crash, line) {
+                    let text = format!(
+                        "{} has crashed, and its watcher has restarted it",
+                        self.rules.name
+                    );
+                    out.warn(self.id.service, format!("{text}\n  line   {mended}"));
+                }
+                state
+            }
+
             (ServiceInput::StopBegan, Stopping(stop)) => {
                 Stopping(Stop { stage: StopStage::Begun, ..stop })
             }

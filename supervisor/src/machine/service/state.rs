@@ -134,8 +134,10 @@ impl Service {
         out: &mut Outbox,
         next: impl FnOnce(&mut Self, State, &mut Outbox) -> State,
     ) {
-        let noted =
-            |view: &ServiceView| (view.state, view.spawn, view.deaths, view.start_error.is_some());
+        let noted = |view: &ServiceView| {
+            let troubles = (view.start_error.is_some(), view.watcher_crash.is_some());
+            (view.state, view.spawn, view.deaths, troubles)
+        };
         let (before, first_effect) = (noted(&self.view), out.effects.len());
         let state = std::mem::replace(&mut self.state, State::Stopped);
         self.state = next(self, state, out);
@@ -220,7 +222,7 @@ impl Service {
                 (self.has_failed, self.owes_stop_status) = (false, false);
                 let view = &mut self.view;
                 (view.spawn, view.pgid, view.pid, view.has_exited) = (None, None, None, false);
-                (view.serves, view.binds, view.sockets) = Default::default();
+                (view.serves, view.binds, view.sockets, view.watcher_crash) = Default::default();
                 State::Starting(Step::Waiting)
             }
         }

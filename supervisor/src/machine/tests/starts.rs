@@ -3,7 +3,13 @@
 use super::script::*;
 
 fn unready(heard: &str, tries: u32) -> Cue {
-    let answer = ProbeAnswer { probe: "tcp".into(), heard: heard.into(), tries, hint: None };
+    let answer = ProbeAnswer {
+        probe: "tcp".into(),
+        kind: Heard::Nobody,
+        heard: heard.into(),
+        tries,
+        hint: None,
+    };
     progress(0, Progress::Unready(vec![answer]))
 }
 

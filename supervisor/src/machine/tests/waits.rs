@@ -8,7 +8,13 @@ fn patient(role: Role, limit: Option<u64>) -> Rules {
 }
 
 fn refused(tries: u32) -> Cue {
-    let answer = ProbeAnswer { probe: "tcp".into(), heard: "refused".into(), tries, hint: None };
+    let answer = ProbeAnswer {
+        probe: "tcp".into(),
+        kind: Heard::Nobody,
+        heard: "refused".into(),
+        tries,
+        hint: None,
+    };
     progress(0, Progress::Unready(vec![answer]))
 }
 

@@ -1,10 +1,12 @@
 //! The first stage: is a service that has been ready still alive, and still at its listeners?
 
 use neo_harness_runstate::internal::model::{Role, ServiceKind, ServiceState, ServiceView};
-use neo_harness_runstate::internal::sys::{Activity, ProcessStatus, children, descendants};
+use neo_harness_runstate::internal::sys::{
+    Activity, ProcessStatus, ancestors, children, descendants,
+};
 
 use crate::model::{Failure, Holder, Place, When};
-use crate::probe::holder::{Listeners, is_open, is_there, unvisited_ports};
+use crate::probe::holder::{Listeners, first_taken, is_open, is_there, unvisited_ports};
 use crate::probe::settling::await_all_settled;
 
 /// Whether the program, or for a daemon anything that it started, is running.
@@ -42,7 +44,7 @@ pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: When) -> 
     let served = Place::all_of(service);
     let unvisited = if is_ours { unvisited_ports(service, &served) } else { Vec::new() };
     let open_or_not = |is_open| if is_open { Holder::Unknown } else { Holder::Nobody };
-    served.iter().chain(&unvisited).find_map(|place| {
+    let of_listeners = served.iter().chain(&unvisited).find_map(|place| {
         let holder = match place {
             Place::Socket(_) if service.state == ServiceState::Paused => return None,
             Place::Tcp(at) if !is_ours => open_or_not(is_open(*at)),
@@ -56,7 +58,9 @@ pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: When) -> 
             }
             Holder::Service | Holder::Stranger(_) | Holder::Unknown => None,
         }
-    })
+    });
+    of_listeners
+        .or_else(|| Some(Failure::crashed_under_watcher(name, service.watcher_crash.as_ref()?)))
 }
 
 /// Examines every service, once none of them may be in the middle of dying.
@@ -70,6 +74,23 @@ pub fn examine_all(services: &[ServiceView], when: When) -> Vec<Failure> {
     doubtful.into_iter().filter_map(|service| examine(service, &mut listeners, when)).collect()
 }
 
+/// A failure for each stopped service on whose port a stranger could have answered the tests.
+/// `launchers` are those of the run and of the tests, which may stand in for the service themselves.
+pub fn taken_ports(services: &[ServiceView], launchers: &[i32]) -> Vec<Failure> {
+    let is_involved = |pid| {
+        ancestors(pid).iter().any(|it| launchers.contains(it))
+            || launchers.iter().any(|&launcher| ancestors(launcher).contains(&pid))
+    };
+    let taken = |service: &ServiceView| {
+        let (place, holder) = first_taken(&unvisited_ports(service, &[]), false)?;
+        let is_stranger = holder.as_ref().is_none_or(|holder| !is_involved(holder.pid));
+        is_stranger.then(|| Failure::taken_while_stopped(&service.name, &place, holder.as_ref()))
+    };
+    let is_stopped =
+        |it: &&ServiceView| it.state == ServiceState::Stopped && it.kind == ServiceKind::Tree;
+    services.iter().filter(is_stopped).filter_map(taken).collect()
+}
+
 /// The program itself is asleep, and holds all the service's listeners.
 fn is_plainly_well(service: &ServiceView, listeners: &mut Listeners) -> bool {
     let is_asleep = |status: ProcessStatus| {
@@ -77,6 +98,7 @@ fn is_plainly_well(service: &ServiceView, listeners: &mut Listeners) -> bool {
     };
     let served = Place::all_of(service);
     service.state == ServiceState::Ready
+        && service.watcher_crash.is_none()
         && !served.is_empty()
         && unvisited_ports(service, &served).is_empty()
         && service.pid.and_then(ProcessStatus::with_threads).is_some_and(is_asleep)

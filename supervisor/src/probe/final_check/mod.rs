@@ -2,11 +2,12 @@
 
 mod acceptance;
 mod alive;
+mod busy;
 mod plan;
 mod service;
 mod serving;
 mod sharing;
 
-pub use alive::{examine, examine_all, is_running};
+pub use alive::{examine, examine_all, is_running, taken_ports};
 pub use plan::{CheckPlan, CommandContext};
 pub use serving::{CommandTry, Serving, ServingCheck, should_serve};

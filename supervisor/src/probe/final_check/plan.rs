@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use neo_harness_runstate::internal::model::ServiceView;
+use neo_harness_runstate::internal::model::{ServiceKind, ServiceView};
 use neo_harness_runstate::internal::sys::Credentials;
 use serde::{Deserialize, Serialize};
 use ureq::http::Method;
@@ -75,23 +75,31 @@ impl CheckPlan {
         (self.limit, self.slowest_pass) = (self.limit.max(2 * slowest_pass), slowest_pass);
     }
 
-    /// Repeats each local readiness probe, as far as that is harmless. `visited` is where they led.
-    pub fn add_defaults(&mut self, ready: &[Probe], visited: &[Place]) {
+    /// Repeats the readiness probes, as far as that is harmless. `visited` is where they led. A
+    /// tree of the run's own is judged by what is local, and needs no command to speak for it.
+    pub fn add_defaults(&mut self, ready: &[Probe], visited: &[Place], kind: ServiceKind) {
+        let is_anothers = kind != ServiceKind::Tree;
         for probe in ready.iter().filter(|_| !self.is_declared) {
-            let is_resolved = |place: &&Place| {
-                place.endpoint().is_some_and(|at| probe.check.resolved_endpoints().contains(&at))
+            let is_its = |place: &&Place| match (&probe.check, place) {
+                (Check::Bound(port), Place::Tcp(at)) => at.port == *port,
+                (check, _) => {
+                    place.endpoint().is_some_and(|at| check.resolved_endpoints().contains(&at))
+                }
             };
-            let Some(place) =
-                probe.check.place().or_else(|| visited.iter().find(is_resolved).cloned())
-            else {
-                continue;
-            };
-            match &probe.check {
-                Check::Http(http) if [Method::GET, Method::HEAD].contains(&http.method) => {
+            let place = probe.check.place().or_else(|| visited.iter().find(is_its).cloned());
+            match (&probe.check, place) {
+                (Check::Udp(_), _) => {}
+                (Check::Http(http), place)
+                    if [Method::GET, Method::HEAD].contains(&http.method)
+                        && (is_anothers || place.is_some()) =>
+                {
                     self.probes.push(probe.clone())
                 }
-                Check::Udp(_) => {}
-                _ => self.accepts.push(place),
+                (_, Some(place)) => self.accepts.push(place),
+                (Check::Tcp(_) | Check::Command(_), None) if is_anothers => {
+                    self.probes.push(probe.clone())
+                }
+                (_, None) => {}
             }
         }
     }

@@ -8,13 +8,12 @@ use neo_harness_runstate::internal::model::{Port, Role, ServiceView};
 use neo_harness_runstate::internal::sys::{ProcessStatus, children};
 
 use super::acceptance::Acceptance;
+use super::busy::is_busy_at;
 use super::plan::CheckPlan;
-use crate::model::{Failure, Place};
-use crate::probe::address::{Complaint, Heard};
-use crate::probe::holder::tree_of;
+use crate::model::{Failure, Heard, Place};
+use crate::probe::address::Complaint;
 use crate::probe::round::{LONGEST_PAUSE, ProbeEvent, Round, SHORTEST_PAUSE};
 use crate::probe::settling::is_at_rest;
-use crate::sys;
 
 /// In a check that is cut short, silence speaks against a service once it has lasted so long.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_millis(500);
@@ -31,10 +30,21 @@ enum Sign {
     Unanswered(Option<Place>),
 }
 
+/// What requests have left of the rest of the stack, for which a healthy service may suffer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outage {
+    None,
+    /// It may answer with an error.
+    Stopped,
+    /// It may also wait for ever.
+    Paused,
+}
+
 /// One service's check, under way.
 pub struct ServiceCheck {
     pub service: ServiceView,
     pub plan: CheckPlan,
+    outage: Outage,
     began: Instant,
     next_look: Instant,
     looks: u32,
@@ -46,9 +56,10 @@ pub struct ServiceCheck {
 }
 
 impl ServiceCheck {
-    pub fn begin(service: ServiceView) -> Self {
+    pub fn begin(service: ServiceView, outage: Outage) -> Self {
         let plan = CheckPlan::of(&service);
         Self {
+            outage,
             began: Instant::now(),
             next_look: Instant::now(),
             looks: 0,
@@ -99,12 +110,15 @@ impl ServiceCheck {
             let Complaint { heard, text } = complaint.cloned().unwrap_or_else(Complaint::silence);
             let sign = match heard {
                 Heard::Answer | Heard::TlsError if !self.plan.is_declared => Sign::Unwell,
-                Heard::Answer | Heard::TlsError | Heard::Other => Sign::Fault,
+                Heard::Unavailable | Heard::ServerError
+                    if !self.plan.is_declared && self.outage > Outage::None =>
+                {
+                    Sign::Unwell
+                }
                 Heard::Silence => Sign::Unanswered(
-                    (probe.check.place().or(probe.check.port().map(|port| Port::tcp(port).into())))
-                        // A Unix socket does not show whether its client has given up.
-                        .filter(|at| !(self.plan.is_declared && matches!(at, Place::Socket(_)))),
+                    probe.check.place().or(probe.check.port().map(|port| Port::tcp(port).into())),
                 ),
+                _ => Sign::Fault,
             };
             (sign, format!("{} {text}", probe.label))
         });
@@ -148,8 +162,12 @@ impl ServiceCheck {
                     warnings.push(format!("{name} may be unwell: in the final check, {text}"))
                 }
                 Sign::Unaccepted(at) | Sign::Unanswered(Some(at)) if self.is_busy_at(&at) => {
+                    let why = match self.outage {
+                        Outage::Paused => "waiting for a service that is paused",
+                        _ => "busy with a client that is still connected",
+                    };
                     warnings.push(format!(
-                        "cannot tell whether {name} still serves: {text}, but it may be busy with a connection that it holds"
+                        "cannot tell whether {name} still serves: {text}, but it may be {why}"
                     ))
                 }
                 Sign::Fault | Sign::Unaccepted(_) | Sign::Unanswered(_) => symptoms.push(text),
@@ -161,21 +179,8 @@ impl ServiceCheck {
         })
     }
 
-    /// A server that hangs still holds the connections that its clients gave up on, so those are
-    /// no excuse against a probe that the user has asked for.
     fn is_busy_at(&self, place: &Place) -> bool {
-        match place {
-            Place::Tcp(at) => self.holds_any(&sys::tcp_connections(at.port, self.plan.is_declared)),
-            Place::Socket(path) => self.holds_any(&sys::unix_sockets(path).accepted),
-            Place::Udp(_) => false,
-        }
-    }
-
-    fn holds_any(&self, connections: &[u64]) -> bool {
-        let is_running =
-            |&pid: &i32| ProcessStatus::of(pid).is_some_and(|status| !status.is_suspended());
-        let held = tree_of(&self.service).into_iter().filter(is_running).flat_map(sys::sockets_of);
-        held.flatten().any(|inode| connections.contains(&inode))
+        self.outage == Outage::Paused && !self.plan.is_declared || is_busy_at(&self.service, place)
     }
 }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mio::Waker;
-use neo_harness_runstate::internal::model::{ServiceState, ServiceView};
+use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
 
 use super::plan::CommandContext;
-use super::service::ServiceCheck;
+use super::service::{Outage, ServiceCheck};
 use super::sharing::shared_ports;
 use crate::model::Failure;
 use crate::probe::round::{ProbeEvent, Reply};
@@ -53,13 +53,24 @@ pub fn should_serve(service: &ServiceView) -> bool {
     matches!(service.state, ServiceState::Ready | ServiceState::Reused)
 }
 
+fn outage_of(service: &ServiceView) -> Outage {
+    let has_served = service.starts > 0 && service.role != Role::Oneshot;
+    match service.state {
+        ServiceState::Paused => Outage::Paused,
+        ServiceState::Stopped if has_served && !service.has_exited => Outage::Stopped,
+        _ => Outage::None,
+    }
+}
+
 impl ServingCheck {
     pub fn begin<'a>(services: impl Iterator<Item = &'a ServiceView>, waker: Arc<Waker>) -> Self {
-        let services: Vec<_> = services.enumerate().filter(|(_, it)| should_serve(it)).collect();
+        let mut services: Vec<_> = services.enumerate().collect();
+        let outage = services.iter().map(|(_, it)| outage_of(it)).max().unwrap_or(Outage::None);
+        services.retain(|(_, it)| should_serve(it));
         let shared = shared_ports(&services).into_iter();
         let results = shared.map(|(index, failure)| (index, Serving::Failed(failure))).collect();
         let begin = |(index, service): (usize, &ServiceView)| {
-            let check = ServiceCheck::begin(service.clone());
+            let check = ServiceCheck::begin(service.clone(), outage);
             OpenCheck { index, check, unconfirmed: None, suspicion: None }
         };
         let mut open: Vec<_> = services.into_iter().map(begin).collect();

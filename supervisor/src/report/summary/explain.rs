@@ -3,6 +3,7 @@
 use neo_harness_runstate::internal::model::Role;
 
 use super::{ServiceSummary, StartSummary, Summary, TestSummary};
+use crate::logs::latest_line;
 use crate::model::{
     Cancellation, Conclusion, ErrorReport, Exit, Failure, Kind, LogPart, Outcome, signal_name,
     stop_warnings, test_title,
@@ -137,6 +138,10 @@ impl Summary {
 impl ServiceSummary {
     pub fn unreadiness(&self) -> &'static str {
         if self.role == Role::Oneshot { "not done" } else { "not ready" }
+    }
+
+    pub fn latest_line(&self) -> Option<String> {
+        latest_line(&self.log, self.latest.log_start)
     }
 
     pub(super) fn evidence(&self, failure: &Failure) -> Explanation {

@@ -13,7 +13,9 @@ use neo_harness_runstate::internal::model::{Parent, Role, RunId, RunInfo, SpawnI
 use super::excerpt::{Explanation, TAIL_LINES};
 use super::window::LogWindow;
 use crate::logs::tail;
-use crate::model::{Cancellation, Ending, Event, Exit, Failure, Outcome, Wait, Who, test_title};
+use crate::model::{
+    Cancellation, Ending, Event, Exit, Failure, Outcome, Wait, Who, hide_secrets, test_title,
+};
 use crate::plan::{Plan, ServicePlan};
 
 #[derive(Debug)]
@@ -267,7 +269,10 @@ impl TestSummary {
                 self.window.hold_long_logs()
             }
             Event::TestJudged(ending) => self.ending = Some(*ending),
-            Event::Leaked(leaked) => self.leaked.clone_from(leaked),
+            Event::Leaked(leaked) => {
+                self.leaked.clone_from(leaked);
+                self.leaked.iter_mut().for_each(|it| it.command = hide_secrets(&it.command));
+            }
             _ => {}
         }
     }
