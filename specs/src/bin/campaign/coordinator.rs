@@ -11,6 +11,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
+use crate::check_plan;
 use crate::job::{Job, Outcome};
 use crate::stage::Programs;
 
@@ -40,11 +41,14 @@ pub struct Options {
     /// Begin no trial after one has failed
     #[arg(long)]
     fail_fast: bool,
+    /// Skip every seed but those that disturb a final check
+    #[arg(long)]
+    final_checks: bool,
 }
 
 struct Tally<'a> {
     options: &'a Options,
-    first_seed: u64,
+    next_seed: u64,
     began: Instant,
     dealt: u64,
     passed: u64,
@@ -55,7 +59,7 @@ struct Tally<'a> {
 
 impl Tally<'_> {
     fn next_seed(&mut self) -> Option<u64> {
-        let Options { trials, seconds, fail_fast, .. } = *self.options;
+        let Options { trials, seconds, fail_fast, final_checks, .. } = *self.options;
         let trials = trials.or(seconds.is_none().then_some(DEFAULT_TRIALS));
         if trials.is_some_and(|trials| self.dealt >= trials)
             || seconds.is_some_and(|seconds| self.began.elapsed() >= Duration::from_secs(seconds))
@@ -64,7 +68,10 @@ impl Tally<'_> {
             return None;
         }
         self.dealt += 1;
-        Some(self.first_seed.wrapping_add(self.dealt - 1))
+        let mut seeds = (0..).map(|step| self.next_seed.wrapping_add(step));
+        let seed = seeds.find(|&seed| !final_checks || check_plan::is_drawn_for(seed))?;
+        self.next_seed = seed.wrapping_add(1);
+        Some(seed)
     }
 
     fn count(&mut self, outcome: Outcome, programs: &Programs) {
@@ -93,7 +100,7 @@ pub fn conduct(options: &Options) -> Result<ExitCode> {
 
     let tally = Mutex::new(Tally {
         options,
-        first_seed,
+        next_seed: first_seed,
         began: Instant::now(),
         dealt: 0,
         passed: 0,

@@ -1,6 +1,7 @@
 //! A job is PID 1 of private namespaces. It reads seeds, plays them, and writes their outcomes.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitCode, Stdio};
@@ -12,6 +13,8 @@ use nix::unistd::{Pid, Uid};
 use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::check_plan::{self, CheckPlan};
+use crate::check_trial::CheckTrial;
 use crate::plan::Plan;
 use crate::stage::{Programs, Stage};
 use crate::trial::Trial;
@@ -102,12 +105,22 @@ pub fn serve() -> Result<ExitCode> {
 
 fn play(programs: &Programs, directory: &Path, seed: u64) -> Result<Outcome> {
     let mut rng = StdRng::seed_from_u64(seed);
+    let stage = Stage::new(programs, directory)?;
+    if check_plan::is_drawn_for(seed) {
+        let plan = CheckPlan::draw(&mut rng);
+        let mut trial = CheckTrial::new(&plan, stage);
+        let failure = explain(trial.play(), &plan, &trial.stage)?;
+        trial.stage.clear()?;
+        return Ok(Outcome { seed, covered: trial.covered, failure });
+    }
     let plan = Plan::draw(&mut rng);
-    let mut trial = Trial::new(&plan, rng, Stage::new(programs, directory)?);
-    let failure = match trial.play() {
-        Ok(()) => None,
-        Err(error) => Some(format!("{error:#}\nscenario: {plan:?}\n{}", trial.stage.evidence()?)),
-    };
+    let mut trial = Trial::new(&plan, rng, stage);
+    let failure = explain(trial.play(), &plan, &trial.stage)?;
     trial.stage.clear()?;
     Ok(Outcome { seed, covered: trial.covered, failure })
+}
+
+fn explain(result: Result<()>, plan: &impl Debug, stage: &Stage) -> Result<Option<String>> {
+    let Err(error) = result else { return Ok(None) };
+    Ok(Some(format!("{error:#}\nscenario: {plan:?}\n{}", stage.evidence()?)))
 }

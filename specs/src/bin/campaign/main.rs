@@ -2,14 +2,18 @@
 //!
 //! The [`coordinator`] hands seeds to [`job`]s, each PID 1 of namespaces of its own. A seed gives a
 //! [`plan`], a [`trial`] plays it with [`actor`]s, and the [`oracle`] judges what is left, as the
-//! [`control_oracle`] does after each round of [`request`]s. None of this shares code with the product
-//! or with the other specs, so they cannot share a mistake.
+//! [`control_oracle`] does after each round of [`request`]s. Some seeds give a [`check_plan`] instead,
+//! for a [`check_trial`] and the [`check_oracle`]. None of this shares code with the product or with
+//! the other specs, so they cannot share a mistake.
 
 mod actor;
 mod ailment;
 mod bystander;
 mod census;
 mod chance;
+mod check_oracle;
+mod check_plan;
+mod check_trial;
 mod control;
 mod control_oracle;
 mod coordinator;
@@ -24,6 +28,7 @@ mod part;
 mod plan;
 mod records;
 mod recovery;
+mod report;
 mod request;
 mod run;
 mod stage;

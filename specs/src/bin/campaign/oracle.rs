@@ -1,6 +1,6 @@
 //! What must be true of a trial. Each failure begins with the promise that it breaks.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
 
 use crate::actor::FAILED_TEST;
@@ -9,7 +9,7 @@ use crate::journal::Event;
 use crate::lifecycle::State;
 use crate::part::{Part, Shape};
 use crate::plan::{Ending, Mode, Phase, VICTIM};
-use crate::records;
+use crate::report;
 use crate::request::Verb;
 use crate::stage::{Exit, HARNESS_FAILURE};
 use crate::sys;
@@ -92,6 +92,15 @@ impl Trial<'_> {
             verdict != Some(Exit::Code(0)) || run.earned_pass,
             "false pass: run {index} exited 0, but its test did not pass against healthy servers"
         );
+
+        match run.plan.mode {
+            Mode::Library => {}
+            Mode::Foreground | Mode::Nested => report::judge_pass("`run`", verdict, &run.report)?,
+            Mode::Detached => {
+                report::judge_pass("`exec`", verdict, &run.exec_report())?;
+                report::judge_pass("`down`", run.down, &run.report)?;
+            }
+        }
 
         // A launcher that is harmed as it ends may not get to tell of the death.
         let harmed_late =
@@ -201,14 +210,6 @@ impl Trial<'_> {
                     *parent == sys::INIT || self.harm.killed.contains_key(parent)
                 }),
             }
-    }
-
-    /// No record without a reason: every run has ended or been swept, so none is left.
-    pub fn judge_state_directory(&self) -> Result<()> {
-        if let Some(run) = records::run_directories(&self.stage.state()).first() {
-            bail!("record left: {} holds {:?}", run.display(), records::paths_in(run));
-        }
-        Ok(())
     }
 }
 

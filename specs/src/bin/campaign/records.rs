@@ -4,7 +4,7 @@ use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use nix::unistd::Pid;
 use rand::prelude::*;
 use serde_json::{Value, json};
@@ -31,12 +31,20 @@ pub fn paths_in(directory: &Path) -> Vec<PathBuf> {
     paths
 }
 
-pub fn run_directories(state: &Path) -> Vec<PathBuf> {
+fn run_directories(state: &Path) -> Vec<PathBuf> {
     let mut paths = paths_in(state);
     paths.retain(|path| {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"run-"))
     });
     paths
+}
+
+/// No record without a reason: every run has ended or been swept, so none is left.
+pub fn judge_none_left(state: &Path) -> Result<()> {
+    if let Some(run) = run_directories(state).first() {
+        bail!("record left: {} holds {:?}", run.display(), paths_in(run));
+    }
+    Ok(())
 }
 
 /// Every sound record in the state directory, by pgid.

@@ -42,6 +42,8 @@ pub struct Run {
     pub plan: RunPlan,
     pub tag: Tag,
     pub checkout: PathBuf,
+    /// The `--report` of its `run` or its `up`.
+    pub report: PathBuf,
     /// The command that a user would now be waiting for.
     pub front: Child,
     pub verdict: Option<Exit>,
@@ -77,10 +79,13 @@ impl Run {
         let config = format!("run-{index}.toml");
         fs::write(checkout.join(&config), config_text(stage, &plan)?)?;
 
-        let run = ["run", "-c", &config, "--"];
+        let report = format!("run-{index}.json");
+        let run = ["run", "-c", &config, "--report", &report, "--"];
         let mut command = match plan.mode {
             Mode::Foreground => stage.product(&checkout, &run),
-            Mode::Detached => stage.product(&checkout, &["up", "--json", "-c", &config]),
+            Mode::Detached => {
+                stage.product(&checkout, &["up", "--json", "-c", &config, "--report", &report])
+            }
             Mode::Nested => {
                 let grace = format!("{}ms", plan.outer_grace.as_millis());
                 let outer = ["run", "--grace", &grace, "--on-crash", on_crash(&plan), "--"];
@@ -111,6 +116,7 @@ impl Run {
             postpone_down: false,
             plan,
             tag,
+            report: checkout.join(report),
             checkout,
             verdict: None,
             down: None,
@@ -136,7 +142,8 @@ impl Run {
             Progress::Starting if exit == Exit::Code(0) => {
                 let document: Value = serde_json::from_str(&stage.stdout(self.front)?)?;
                 let id = document["run"].as_str().context("`up` named no run")?;
-                let mut exec = stage.product(&self.checkout, &["exec", "--run", id, "--"]);
+                let mut exec = stage.product(&self.checkout, &["exec", "--run", id, "--report"]);
+                exec.arg(self.exec_report()).arg("--");
                 add_actor(&mut exec, stage, self.plan.test);
                 self.front = stage.start(exec, self.tag)?;
                 self.detached_id = Some(id.to_owned());
@@ -215,6 +222,10 @@ impl Run {
             }
         }
         Ok(())
+    }
+
+    pub fn exec_report(&self) -> PathBuf {
+        self.report.with_extension("exec.json")
     }
 
     pub fn is_over(&self) -> bool {

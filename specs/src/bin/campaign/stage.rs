@@ -107,7 +107,7 @@ impl<'a> Stage<'a> {
     /// A command with the trial's environment and nothing else.
     pub fn command(&self, program: &Path, directory: &Path) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(directory).env_clear();
+        command.current_dir(directory).stdin(Stdio::null()).env_clear();
         command.env("PATH", "/usr/bin:/bin");
         command.env("NEO_HARNESS_STATE_DIR", self.state());
         command.env(journal::VARIABLE, self.directory.join("journal"));
@@ -143,7 +143,6 @@ impl<'a> Stage<'a> {
         blocked: SigSet,
     ) -> Result<Option<Child>> {
         let child = Child(self.children.len());
-        command.stdin(Stdio::null());
         command.stdout(File::create(self.output_path(child, "out"))?);
         command.stderr(File::create(self.output_path(child, "err"))?);
         let (mut gate, childs_gate) = UnixStream::pair()?;

@@ -73,7 +73,7 @@ impl<'a> Trial<'a> {
             self.judge_clean_end(witness)?;
         }
         self.judge_bystanders()?;
-        self.judge_state_directory()
+        records::judge_none_left(&self.stage.state())
     }
 
     fn start_runs(&mut self) -> Result<()> {
