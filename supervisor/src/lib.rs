@@ -44,6 +44,7 @@ mod relay;
 mod report;
 mod runtime;
 mod session;
+mod sources;
 mod sys;
 
 #[doc(hidden)]

@@ -35,13 +35,11 @@ pub enum Controller {
     Commands,
 }
 
-/// A config file, as it was when a run began.
+/// A run's config file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ConfigFile {
     /// Absolute, with symlinked directories resolved.
     pub path: String,
-    /// Tells whether its text has changed since. A pipe has none.
-    pub digest: Option<String>,
 }
 
 /// What is fixed when a run begins.

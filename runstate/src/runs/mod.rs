@@ -5,5 +5,5 @@ mod resolve;
 
 pub use admission::{AdmissionError, admit};
 pub use resolve::{
-    ResolveError, Resolved, ResolvedBy, RunQuery, enclosing_spawn, resolve, run_around,
+    ResolveError, Resolved, ResolvedBy, RunQuery, enclosing_spawn, is_inside, resolve, run_around,
 };

@@ -236,6 +236,11 @@ pub fn enclosing_spawn(state: &StateDir, query: RunQuery<'_>) -> Option<Parent> 
     enclosing_spawns(state).first().copied().or_else(|| spawn_in_env(state, query))
 }
 
+/// Whether this process descends from an anchor of the run, or of a launcher that is attached to it.
+pub fn is_inside(state: &StateDir, run: RunId) -> bool {
+    enclosing_spawns(state).iter().any(|spawn| spawn.run == run)
+}
+
 fn live_info(state: &StateDir, id: RunId) -> Option<RunInfo> {
     Some(state.run(id)).filter(|run| run.is_live())?.info()
 }

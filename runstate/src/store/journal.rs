@@ -2,13 +2,14 @@
 //!
 //! Appending costs one write however large the run is, and needs no help from the launcher.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{FORMAT_VERSION, RunInfo, ServiceView, TestSettings};
+use crate::model::{FORMAT_VERSION, RunInfo, ServiceView, SpawnId, TestSettings};
 
 const LINE_LIMIT: usize = 64 << 20;
 
@@ -28,6 +29,8 @@ pub enum JournalEntry {
         #[serde(default)]
         terms: TestSettings,
     },
+    /// A command is about to ask the run for something.
+    Asked(Asked),
     /// What the run is for.
     Task(String),
     /// Its logs are to stay, even if it passes.
@@ -36,6 +39,17 @@ pub enum JournalEntry {
     Stopping {},
     /// The run is over, and this is how it went, in the supervisor's terms.
     Ended(serde_json::Value),
+}
+
+/// A request, as a test that it disturbs is told of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Asked {
+    /// Such as `restart api`.
+    pub what: String,
+    /// The spawn from inside which it was made.
+    pub by: Option<SpawnId>,
+    /// Whether it brings stale services up to date.
+    pub is_refresh: bool,
 }
 
 /// A journal that is open for appending.
@@ -73,6 +87,10 @@ pub struct RunView {
     pub env: Option<BTreeMap<String, String>>,
     /// How it supervises a test, once it is ready.
     pub terms: TestSettings,
+    /// Oldest first.
+    pub requests: Vec<Asked>,
+    /// Each variable with every value that the run has given it.
+    exported: HashSet<(OsString, OsString)>,
     /// The newest task.
     pub task: Option<String>,
     /// Whether its logs are to stay, even if it passes.
@@ -84,6 +102,12 @@ pub struct RunView {
 }
 
 impl RunView {
+    /// Whether a variable of the caller's may only be the run's own, by way of `eval`. A `PATH`
+    /// that the run has extended is still the caller's.
+    pub fn has_exported(&self, name: &OsStr, value: &OsStr) -> bool {
+        name != "PATH" && self.exported.contains(&(name.to_owned(), value.to_owned()))
+    }
+
     /// `None` unless the first line describes a run. Other lines that make no sense are skipped.
     pub fn read(journal: impl Read) -> Option<Self> {
         JournalReader::open(journal).map(|reader| reader.view)
@@ -111,6 +135,8 @@ impl<R: Read> JournalReader<R> {
             services: Vec::new(),
             env: None,
             terms: TestSettings::default(),
+            requests: Vec::new(),
+            exported: HashSet::new(),
             task: None,
             keeps_logs: false,
             is_stopping: false,
@@ -138,11 +164,14 @@ impl<R: Read> JournalReader<R> {
             match serde_json::from_slice(&line) {
                 Ok(JournalEntry::Service(service)) => self.replace(service),
                 Ok(JournalEntry::Ready { env, terms }) => {
+                    let all = env.iter().chain(terms.outside_env.iter().flatten());
+                    view.exported.extend(all.map(|(name, value)| (name.into(), value.into())));
                     (view.env, view.terms) = (Some(env), terms)
                 }
                 Ok(JournalEntry::Task(task)) => {
                     view.task = Some(task).filter(|task| !task.is_empty())
                 }
+                Ok(JournalEntry::Asked(request)) => view.requests.push(request),
                 Ok(JournalEntry::KeepLogs {}) => view.keeps_logs = true,
                 Ok(JournalEntry::Stopping {}) => view.is_stopping = true,
                 Ok(JournalEntry::Ended(end)) => (view.is_stopping, view.ended) = (true, Some(end)),

@@ -58,6 +58,11 @@ impl RunDir {
         self.state.child(LOGS_PREFIX, self.id)
     }
 
+    /// The directory in which the launcher notes what each service was started from.
+    pub fn sources_path(&self) -> PathBuf {
+        self.path.join("sources")
+    }
+
     /// The socket on which the launcher takes requests.
     pub fn control_socket_path(&self) -> PathBuf {
         self.path.join("control.sock")

@@ -9,7 +9,7 @@ use super::down::DownArgs;
 use super::env::EnvArgs;
 use super::logs::LogsArgs;
 use super::options::Lane;
-use super::request::{SignalArgs, StopArgs, WhichServices};
+use super::request::{RestartArgs, SignalArgs, StopArgs, WhichServices};
 use super::run::{ExecArgs, RunArgs, TestArgs};
 use super::status::StatusArgs;
 use super::sweep::SweepArgs;
@@ -89,7 +89,7 @@ pub enum Command {
     /// Stop services of a live run; return once they are gone
     Stop(StopArgs),
     /// Stop services of a live run, and start them again on the same ports
-    Restart(StopArgs),
+    Restart(RestartArgs),
     /// Freeze services of a live run, as in a hang
     Pause(WhichServices),
     /// Let paused services run again
@@ -144,7 +144,7 @@ impl Command {
             Self::Logs(args) => args.json,
             Self::Signal(args) => args.json,
             Self::Start(args) | Self::Pause(args) | Self::Resume(args) => args.json,
-            Self::Stop(args) | Self::Restart(args) => args.target.json,
+            Self::Stop(args) | Self::Restart(RestartArgs { stop: args, .. }) => args.target.json,
             _ => false,
         }
     }

@@ -14,7 +14,7 @@ pub fn brief(here: &Workspace, lane: Option<&str>) -> CommandResult {
         (None, 0) => "neo-harness: no run is live in this checkout.".to_owned(),
         (None, _) => "neo-harness: in flight in this checkout:".to_owned(),
     }];
-    lines.extend(in_full.iter().flat_map(|run| run.describe(false)));
+    lines.extend(in_full.iter().flat_map(|run| run.describe(false, &[])));
     lines.extend(
         others
             .iter()

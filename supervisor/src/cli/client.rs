@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::Args;
 
-use super::options::StackArgs;
+use super::options::{StackArgs, Staleness};
 use super::output::{CommandResult, print_json_line};
 use crate::model::{Conclusion, Ending, Failure, Mode};
 use crate::plan::TestChoice;
@@ -19,6 +19,11 @@ pub struct ClientArgs {
     /// Only watch this run, as a worker of the client that holds it
     #[arg(long, value_name = "ID")]
     run: Option<String>,
+    /// The runner will run its tests again: let `exec --run ID` refresh a run of its own too
+    #[arg(long)]
+    watch: bool,
+    #[command(flatten)]
+    staleness: Staleness,
     #[command(flatten)]
     stack: StackArgs,
 }
@@ -34,10 +39,11 @@ pub fn client(args: ClientArgs, state_dir: Option<&Path>) -> CommandResult {
 
 /// Prints all but the last line, and returns once everything is gone.
 fn relay(
-    ClientArgs { owner_pid, run, stack }: ClientArgs,
+    ClientArgs { owner_pid, run, watch, staleness, stack }: ClientArgs,
     state_dir: Option<&Path>,
 ) -> Result<(Conclusion, Ending), Box<dyn Error>> {
-    let settings = Settings { owners: owner_pid, ..stack.settings(Mode::Client, state_dir) };
+    let settings = staleness.apply(stack.settings(Mode::Client, state_dir));
+    let settings = Settings { owners: owner_pid, is_watched: watch, ..settings };
     let target = match run {
         Some(_) => Target::Named(RunChoice { run, lane: None }, None),
         None => Target::Shared(stack.choice(TestChoice::None)),

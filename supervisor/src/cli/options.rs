@@ -139,6 +139,8 @@ impl Supervision {
             },
             quiet: self.quiet,
             stream: false,
+            accepts_stale: false,
+            is_watched: false,
             deadline: self.deadline,
             ttl: None,
             owners: Vec::new(),
@@ -168,3 +170,26 @@ pub struct Holding {
     #[arg(long)]
     pub hold_on_failure: bool,
 }
+
+#[derive(Debug, Args)]
+pub struct Staleness {
+    /// Use a live run as it is, and only name what is stale
+    #[arg(long)]
+    pub stale_ok: bool,
+}
+
+impl Staleness {
+    pub fn apply(&self, settings: Settings) -> Settings {
+        Settings { accepts_stale: self.stale_ok, ..settings }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Replacing {
+    /// End the live run of this config and lane, and leave a new one up in its place
+    #[arg(long, conflicts_with_all = ["stale_ok", "no_config", "start", "entry"])]
+    pub fresh: bool,
+}
+
+/// How long a detached run stays by default.
+pub const TTL: &str = "6h";

@@ -1,6 +1,7 @@
 //! `start`, `stop`, `restart`, `pause`, `resume` and `signal`.
 
 use clap::Args;
+use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
 use neo_harness_runstate::internal::sys::network_namespace;
 use nix::sys::signal::Signal;
 use serde::Serialize;
@@ -35,6 +36,16 @@ pub struct StopArgs {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_arg("services", |it| it.required(false).required_unless_present("all")))]
+pub struct RestartArgs {
+    /// Restart every long-running service that runs
+    #[arg(long, conflicts_with = "services")]
+    all: bool,
+    #[command(flatten)]
+    pub stop: StopArgs,
+}
+
+#[derive(Debug, Args)]
 pub struct SignalArgs {
     /// The service, by name
     service: String,
@@ -64,7 +75,7 @@ pub fn request(
     let run = here.run_meant(&which.choice())?.info;
     let dir = here.state.run(run.id);
     let (request, mut terminal) =
-        (Request { action, services }, Terminal::new(Verbosity::default()));
+        (Request::new(action, services), Terminal::new(Verbosity::default()));
     let answer = ask(&here.state, &run, request, &mut Triggers::default(), &mut terminal)?;
     let errors = answer.problems.iter().map(ErrorReport::of_problem).collect();
     let mut conclusion = Conclusion::new(Some(run.id), errors);
@@ -77,6 +88,21 @@ pub fn request(
         print_json(&Done { conclusion, services: services.unwrap_or_default() })?;
     }
     Ok(status)
+}
+
+pub fn restart(here: &Workspace, RestartArgs { all, stop }: RestartArgs) -> CommandResult {
+    let StopArgs { kill, mut target } = stop;
+    if all {
+        let journal = here.journal_meant(&target.which.choice())?;
+        let runs = |it: &&ServiceView| {
+            it.role != Role::Oneshot
+                && matches!(it.state, ServiceState::Ready | ServiceState::Paused)
+        };
+        target.services =
+            journal.view().services.iter().filter(runs).map(|it| it.name.clone()).collect();
+        target.which = WhichRun { run: Some(journal.view().info.id.to_string()), lane: None };
+    }
+    request(here, Action::Restart { kill }, target)
 }
 
 pub fn signal(

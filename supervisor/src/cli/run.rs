@@ -5,10 +5,11 @@ use std::path::Path;
 
 use clap::Args;
 
-use super::options::{Holding, StackArgs, Supervision, WhichRun};
+use super::options::{Holding, Replacing, StackArgs, Staleness, Supervision, TTL, WhichRun};
+use crate::config::values::duration;
 use crate::model::{Failure, Mode};
 use crate::plan::TestChoice;
-use crate::session::{Command, Target, supervise};
+use crate::session::{Command, Target, replace_live_run, supervise};
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
@@ -36,6 +37,10 @@ pub struct TestArgs {
     #[arg(last = true, value_name = "ARGS")]
     pub args: Vec<OsString>,
     #[command(flatten)]
+    pub replacing: Replacing,
+    #[command(flatten)]
+    pub staleness: Staleness,
+    #[command(flatten)]
     pub holding: Holding,
     #[command(flatten)]
     pub stack: StackArgs,
@@ -48,6 +53,8 @@ pub struct ExecArgs {
     pub argv: Vec<OsString>,
     #[command(flatten)]
     pub which: WhichRun,
+    #[command(flatten)]
+    pub staleness: Staleness,
     #[command(flatten)]
     pub supervision: Supervision,
 }
@@ -66,19 +73,28 @@ pub fn run(RunArgs { script, argv, hold, holding, stack }: RunArgs, state_dir: O
     supervise(&stack.settings(Mode::Foreground, state_dir), target)
 }
 
-pub fn test(TestArgs { suites, args, holding, stack }: TestArgs, state_dir: Option<&Path>) -> ! {
+pub fn test(
+    TestArgs { suites, args, replacing, staleness, holding, stack }: TestArgs,
+    state_dir: Option<&Path>,
+) -> ! {
     let mut choice = stack.choice(TestChoice::Suites { names: suites, args });
     choice.overrides.hold_on_failure = holding.hold_on_failure;
-    supervise(&stack.settings(Mode::Foreground, state_dir), Ok(Target::Shared(choice)))
+    let settings = staleness.apply(stack.settings(Mode::Foreground, state_dir));
+    let replace = || replace_live_run(&settings, &choice, duration(TTL).map_err(Failure::setup)?);
+    let replaced = replacing.fresh.then(replace).transpose();
+    supervise(&settings, replaced.map(|_| Target::Shared(choice)))
 }
 
 /// The command gets a launcher and records of its own, so it is cleaned up
 /// after like any test however this process ends.
-pub fn exec(ExecArgs { argv, which, supervision }: ExecArgs, state_dir: Option<&Path>) -> ! {
+pub fn exec(
+    ExecArgs { argv, which, staleness, supervision }: ExecArgs,
+    state_dir: Option<&Path>,
+) -> ! {
     let checked = refuse_bare_dashes(argv.is_empty(), "command");
     let command = Command { argv, overrides: supervision.overrides(TestChoice::None) };
     let target = checked.map(|()| Target::Named(which.choice(), Some(command)));
-    supervise(&supervision.settings(Mode::Foreground, state_dir), target)
+    supervise(&staleness.apply(supervision.settings(Mode::Foreground, state_dir)), target)
 }
 
 /// As from `-- $UNSET`, which would otherwise hold for ever, or run another test.

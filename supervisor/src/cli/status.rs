@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::output::{CommandResult, print_json, print_lines};
 use crate::model::single_line;
-use crate::session::{RunSnapshot, Standing, Workspace, listed_runs};
+use crate::session::{Freshness, RunSnapshot, Standing, Workspace, listed_runs};
 
 #[derive(Debug, Args)]
 pub struct StatusArgs {
@@ -38,7 +38,9 @@ pub fn status(here: &Workspace, &StatusArgs { all, json }: &StatusArgs) -> Comma
     let mut pending: Vec<_> = under(None).into_iter().map(|run| (run, 0)).collect();
     let mut lines = Vec::new();
     while let Some((run, depth)) = pending.pop() {
-        for (number, line) in runs[run].describe(all).into_iter().enumerate() {
+        for (number, line) in
+            runs[run].describe(all, &runs[run].freshness()).into_iter().enumerate()
+        {
             let branch = if number == 0 && depth > 0 { "└─ " } else { "" };
             lines.push(format!("{branch:>width$}{line}", width = depth * 5));
         }
@@ -48,7 +50,7 @@ pub fn status(here: &Workspace, &StatusArgs { all, json }: &StatusArgs) -> Comma
 }
 
 impl RunSnapshot {
-    pub(super) fn describe(&self, with_root: bool) -> Vec<String> {
+    pub(super) fn describe(&self, with_root: bool, freshness: &[Freshness]) -> Vec<String> {
         let RunView { info, task, services, .. } = &self.view;
         let mode = if info.detached { ", detached" } else { "" };
         let mode = if info.is_isolated { format!("{mode}, isolated") } else { mode.to_owned() };
@@ -68,7 +70,7 @@ impl RunSnapshot {
             facts.into_iter().filter_map(|(label, text)| Some(format!("  {label}: {}", text?))),
         );
         let width = services.iter().map(|service| service.name.len()).max().unwrap_or(0);
-        for (service, standing) in self.services() {
+        for (index, (service, standing)) in self.services().enumerate() {
             let main = service.all_ports().main.map(|port| format!(", port {port}"));
             let others = service.ports.iter().map(|(label, port)| format!(", {label} {port}"));
             let port: String = main.into_iter().chain(others).collect();
@@ -84,13 +86,16 @@ impl RunSnapshot {
                 String::new()
             };
             lines.push(format!("  {:width$}  {state}{starts}", service.name));
+            let Freshness { sources, stale } = freshness.get(index).cloned().unwrap_or_default();
+            lines.extend(stale.map(|why| format!("  {:width$}  stale: {why}", "")));
+            lines.extend(sources.map(|which| format!("  {:width$}  sources: {which}", "")));
         }
         lines.iter().map(|line| single_line(line.as_bytes())).collect()
     }
 
     fn to_json(&self) -> serde_json::Value {
         let RunView { info, task, .. } = &self.view;
-        let service = |(service, standing): (&ServiceView, &Standing)| {
+        let service = |((service, standing), freshness): ((&ServiceView, &Standing), Freshness)| {
             let ServiceView { name, spawn, pgid, pid, port, starts, .. } = service;
             let state = match standing {
                 Standing::Dead(_) => "died",
@@ -110,6 +115,7 @@ impl RunSnapshot {
                 "port": port,
                 "ports": service.all_ports().numbers(),
                 "alive": alive,
+                "stale": freshness.stale,
             })
         };
         json!({
@@ -122,7 +128,7 @@ impl RunSnapshot {
             "parent": info.parent,
             "detached": info.detached,
             "launcherPid": info.launcher,
-            "services": self.services().map(service).collect::<Vec<_>>(),
+            "services": self.services().zip(self.freshness()).map(service).collect::<Vec<_>>(),
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::env::print_without_secrets;
-use super::options::StackArgs;
+use super::options::{Replacing, StackArgs, Staleness, TTL};
 use super::output::{CommandResult, print_json};
 use crate::config::values::duration;
 use crate::model::Mode;
@@ -17,7 +17,7 @@ use crate::sys;
 #[derive(Debug, Args)]
 pub struct UpArgs {
     /// End the run by itself this long after it is ready
-    #[arg(long, value_name = "D", value_parser = duration, default_value = "6h")]
+    #[arg(long, value_name = "D", value_parser = duration, default_value = TTL)]
     pub ttl: Duration,
     /// End the run when this process exits
     #[arg(long, value_name = "PID", value_parser = clap::value_parser!(i32).range(1..))]
@@ -25,6 +25,10 @@ pub struct UpArgs {
     /// If a run of this config and lane is live, print its variables instead of starting another
     #[arg(long, conflicts_with_all = ["no_config", "start", "entry"])]
     pub attach: bool,
+    #[command(flatten)]
+    pub replacing: Replacing,
+    #[command(flatten)]
+    pub staleness: Staleness,
     /// Print JSON instead of export lines
     #[arg(long)]
     pub json: bool,
@@ -33,13 +37,19 @@ pub struct UpArgs {
 }
 
 pub fn up(
-    UpArgs { ttl, owner_pid, attach, json, stack }: UpArgs,
+    UpArgs { ttl, owner_pid, attach, replacing, staleness, json, stack }: UpArgs,
     state_dir: Option<&Path>,
 ) -> CommandResult {
     let owners = owner_pid.into_iter().collect();
-    let settings = Settings { ttl: Some(ttl), owners, ..stack.settings(Mode::Detached, state_dir) };
-    let target = if attach { Target::Shared } else { Target::Own };
-    let mut launcher = Launcher::fork(&settings, target(stack.choice(TestChoice::None)))?;
+    let settings = staleness.apply(stack.settings(Mode::Detached, state_dir));
+    let (settings, choice) =
+        (Settings { ttl: Some(ttl), owners, ..settings }, stack.choice(TestChoice::None));
+    let target = match (replacing.fresh, attach) {
+        (true, _) => Target::Fresh { choice, is_wanted_anyway: true },
+        (false, true) => Target::Shared(choice),
+        (false, false) => Target::Own(choice),
+    };
+    let mut launcher = Launcher::fork(&settings, target)?;
     let announce = |run: &_| match json {
         true => print_json(run),
         false => print_without_secrets(run, &open_state(state_dir)?),

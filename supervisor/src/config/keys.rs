@@ -177,6 +177,12 @@ pub struct ServiceConfig {
     pub autostart: Option<bool>,
     /// Once it is ready, it may exit with status 0. It is then stopped, and has not died.
     pub may_exit: Option<bool>,
+    /// The files whose change makes it stale in a live run, in gitignore's syntax. The default
+    /// depends on its command, and is most often the checkout.
+    #[schemars(transform = schema::paths)]
+    pub sources: Option<OneOrMore>,
+    /// Whether a one-shot that is stale may run again unasked. By default, a build may.
+    pub rerun: Option<bool>,
     /// Its directory. Default: that of the file which sets `command` or `entry`.
     pub cwd: Option<At<String>>,
     /// Its variables. `${VAR}` is expanded.

@@ -19,3 +19,5 @@ pub const MOST_PROBES: usize = 5000;
 pub const LONGEST_CAPTURE: usize = 64 << 10;
 /// In `ready_timeout`, `live_timeout` and `grace`, where more was surely meant as milliseconds.
 pub const MOST_BARE_SECONDS: u32 = 3600;
+/// In one `sources`.
+pub const MOST_PATTERNS: usize = 1000;

@@ -10,7 +10,7 @@ use super::keys::Config;
 use super::locate::Checkout;
 use super::read::Wait;
 use super::shape::At;
-use super::source_file::Sources;
+use super::source_file::{SourceFile, Sources};
 
 /// A checkout's config file, if it has one, with all that it extends.
 #[derive(Clone, Debug, Default)]
@@ -30,31 +30,19 @@ impl Loaded {
         Ok(Self { config: source.parse()?, source: Some(source) })
     }
 
-    /// What a run notes of its config, so that others can find the run and see an edit.
+    /// What a run notes of its config, so that others can find the run.
     pub fn stamp(&self) -> Option<ConfigFile> {
-        let source = self.source.as_ref()?;
-        let path = source.main().path.to_string_lossy().into_owned();
-        Some(ConfigFile { path, digest: digest(source) })
+        Some(ConfigFile { path: self.source.as_ref()?.main().path.to_string_lossy().into_owned() })
     }
 
-    /// Whether the files would give another stamp now.
-    pub fn has_changed(stamp: &ConfigFile) -> bool {
-        let now = || digest(&read_all(Path::new(&stamp.path), &mut |_| false).ok()?);
-        stamp.digest.is_some() && now() != stamp.digest
+    /// The config file, and all that it extends.
+    pub fn files(&self) -> impl Iterator<Item = &SourceFile> {
+        self.source.iter().flat_map(Sources::files).map(|(_, file)| file)
     }
 
     pub fn path_base(&self, checkout: &Checkout) -> PathBase {
         PathBase { source: self.source.clone(), cwd: checkout.cwd.clone() }
     }
-}
-
-/// A pipe cannot be read again, so it has none.
-fn digest(source: &Sources) -> Option<String> {
-    let mut hasher = crc32fast::Hasher::new();
-    for (_, file) in source.files() {
-        file.path.is_file().then(|| hasher.update(file.text.as_bytes()))?;
-    }
-    Some(format!("{:x}", hasher.finalize()))
 }
 
 /// Where relative paths start: at the file that holds them, or else at the working directory.

@@ -21,8 +21,8 @@ pub use keys::{
     ProbeList, ProbeTable, Reuse, ReuseScope, ServiceConfig, Stdin, TestConfig,
 };
 pub use limits::{
-    LONGEST_CAPTURE, MOST_CLAIMS, MOST_PORTS, MOST_PORTS_IN_ALL, MOST_PROBES, MOST_ROUTES,
-    MOST_SERVICES, MOST_VARIABLES,
+    LONGEST_CAPTURE, MOST_CLAIMS, MOST_PATTERNS, MOST_PORTS, MOST_PORTS_IN_ALL, MOST_PROBES,
+    MOST_ROUTES, MOST_SERVICES, MOST_VARIABLES,
 };
 pub use load::{Loaded, PathBase};
 pub use locate::{Checkout, FILE_NAME, Lookup};

@@ -10,7 +10,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
 /// A value, with its place if it came from a file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct At<T> {
     pub value: T,
     pub span: Option<Range<usize>>,
@@ -20,6 +20,13 @@ impl<T> At<T> {
     /// Another value at the same place.
     pub fn with<U>(&self, value: U) -> At<U> {
         At { value, span: self.span.clone() }
+    }
+}
+
+/// Without its place, so that a value which has only moved in its file reads the same.
+impl<T: fmt::Debug> fmt::Debug for At<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
     }
 }
 

@@ -50,7 +50,7 @@ mod tests {
         ]);
         prop_oneof![
             (action, vec(text, 0..3))
-                .prop_map(|(action, services)| Body::Request(Request { action, services })),
+                .prop_map(|(action, services)| Body::Request(Request::new(action, services))),
             text.prop_map(|why| Body::Answer(Failure::refused(why).into())),
         ]
     }

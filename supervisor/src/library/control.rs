@@ -92,7 +92,7 @@ impl Stack {
     }
 
     fn request(&self, action: Action, service: &str) -> Result<(), Error> {
-        let request = Request { action, services: vec![service.to_owned()] };
+        let request = Request::new(action, vec![service.to_owned()]);
         let wake_source = self.with_supervisor(|supervisor| supervisor.runtime.wake_source());
         let wake_source = wake_source.ok_or_else(forked)?.map_err(Error::of)?;
         let id =

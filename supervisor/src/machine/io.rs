@@ -13,6 +13,7 @@ use crate::model::{
     Answer, Event, Exit, Failure, Holder, Intervention, Occupant, Place, ProbeAnswer, Request,
     RequestId, Spawned, StartId, StopMode, When, Who,
 };
+use crate::plan::ServiceRules;
 use crate::probe::final_check::Serving;
 
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub enum Input {
     /// For an attached launcher: the answer to any `Check`, or news of the run that it uses.
     Observed(Box<Observation>),
     Request(RequestId, Request),
+    /// The services' rules and their order, from today's config.
+    Replanned(Vec<ServiceRules>, Vec<usize>),
     Failed(Failure),
     JournalFailed(Failure),
     Signal {

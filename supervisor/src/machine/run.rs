@@ -191,6 +191,11 @@ impl Machine {
             Input::Signal { signal, from_terminal } => {
                 self.cancel(Cancellation::Signal(signal), from_terminal, out)
             }
+            Input::Replanned(rules, order) => {
+                self.services.replan(rules, order);
+                let is_ready = matches!(self.phase, Phase::Holding | Phase::Testing | Phase::Held);
+                out.effects.extend(is_ready.then_some(Effect::NoteVariables));
+            }
             Input::Release => self.release(out),
             Input::Down => {
                 // The client's tests are cut short, but `down` still gets its final check.

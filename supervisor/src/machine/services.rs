@@ -28,6 +28,15 @@ impl Services {
         Self { all: rules.into_iter().zip(views).enumerate().map(service).collect(), order }
     }
 
+    /// The order holds at once, and all else from a service's next start on.
+    pub fn replan(&mut self, rules: Vec<ServiceRules>, order: Vec<usize>) {
+        for (service, rules) in self.all.iter_mut().zip(rules) {
+            service.rules.after.clone_from(&rules.after);
+            service.next_rules = Some(rules);
+        }
+        self.order = order;
+    }
+
     pub fn find(&self, name: &str) -> Option<usize> {
         self.all.iter().position(|service| service.rules.name == name)
     }

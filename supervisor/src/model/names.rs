@@ -87,5 +87,95 @@ pub const FOREIGN_KEYS: [(&str, &str); 18] = [
     ("working_dir", "cwd"),
 ];
 
+/// Names, with blanks between them.
+pub struct Names(&'static str);
+
+impl Names {
+    pub fn iter(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.0.split(' ')
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.iter().any(|known| known == name)
+    }
+}
+
 /// Words that only run the rest of their command.
-pub const PREFIXES: [&str; 4] = ["command", "env", "exec", "nohup"];
+pub const PREFIXES: Names = Names("command env exec nohup");
+
+/// Programs that read only what their command names.
+pub const UTILITIES: Names = Names(
+    ": [ basename cat cd chmod chown cp cut date dirname echo envsubst exit export false grep \
+     head id ln ls mkdir mktemp mv openssl pg_config pg_isready printf pwd rm sed set sleep sort \
+     tail tar tee test touch tr true ulimit umask unzip wait",
+);
+
+/// Programs whose arguments are what they make.
+pub const WRITERS: Names = Names("chmod chown echo mkdir mktemp printf rm tee touch");
+
+/// Programs whose last argument is that.
+pub const COPIERS: Names = Names("cp install ln mv rsync");
+
+/// Programs that make a one-shot a data step.
+pub const DATABASE_TOOLS: Names = Names(
+    "alembic atlas clickhouse-client cqlsh createdb createuser dbmate dropdb flyway goose initdb \
+     liquibase mariadb mariadb-install-db mongo mongoimport mongorestore mongosh mysql \
+     mysql_install_db mysqladmin pg_ctl pg_restore psql redis-cli sqitch sqlcmd sqlite3 \
+     valkey-cli",
+);
+
+/// Words in its name or command that do so.
+pub const DATA_WORDS: Names =
+    Names("loaddata migrate migration migrations seed seeder seeders seeds");
+
+/// A data step's usual sources, in gitignore's syntax.
+pub const DATA_PATHS: Names = Names(
+    "*.prisma *.sql alembic/ fixtures/ migrate/ migrations/ schema.* schemas/ seed.* seed/ \
+     seeders/ seeds.* seeds/",
+);
+
+/// Words in its name or command that make a one-shot a build.
+pub const BUILD_WORDS: Names =
+    Names("build bundle codegen compile esbuild gcc javac make rollup rustc tsc webpack");
+
+/// A file that git does not track counts if it has one of these extensions.
+pub const CODE_EXTENSIONS: Names = Names(
+    "astro bash c cc cfg cjs class clj cljs conf cpp cs cshtml csproj css cts dart edn eex ejs \
+     elm erb erl ex exs fs go gohtml gql gradle graphql groovy h haml handlebars hbs hcl heex hpp \
+     hs htm html ini j2 jade jar java jinja jinja2 js json json5 jsonc jsx kt kts less liquid lua \
+     md mdx mjs ml mod mts mustache nim njk php pl pm prisma properties proto pug py pyi r razor \
+     rb rs ru sass scala scss sh slim sql styl svelte swift templ tf tmpl toml tpl ts tsx twig \
+     vue wasm xml yaml yml zig",
+);
+
+/// Such files in these count too, although git ignores them.
+pub const BUILT_DIRECTORIES: Names = Names(".output _site build dist out public");
+
+/// Nothing in these counts, unless git tracks it.
+pub const TOOL_DIRECTORIES: Names = Names(
+    ".cache .claude .gradle .idea .mypy_cache .next .nuxt .pytest_cache .ruff_cache .svelte-kit \
+     .tox .turbo .venv .vite .vscode __pycache__ blob-report htmlcov node_modules \
+     playwright-report test-results",
+);
+
+/// What a run writes: logs and databases. Such a file never counts.
+pub const OUTPUT_EXTENSIONS: Names = Names(
+    "aof db db-journal db-shm db-wal log pid pyc rdb sqlite sqlite-journal sqlite-shm sqlite-wal \
+     sqlite3 sqlite3-journal sqlite3-shm sqlite3-wal tsbuildinfo",
+);
+
+/// Tests, in gitignore's syntax.
+pub const TESTS: Names = Names(
+    "*.cy.* *.spec.* *.test.* *_spec.rb *_test.* __snapshots__/ __tests__/ conftest.py \
+     cypress.config.* cypress/ e2e/ jest.config.* playwright.config.* pytest.ini /spec/ test/ \
+     test_*.py testdata/ tests.py tests/ vitest.config.*",
+);
+
+/// Prose, likewise.
+pub const PROSE: Names = Names(
+    "AGENTS.md CHANGELOG* CLAUDE.md CODE_OF_CONDUCT* CONTRIBUTING* LICENSE* NOTICE README* \
+     SECURITY.md",
+);
+
+/// Variables that differ between any two commands, and are no setting.
+pub const SHELL_VARIABLES: Names = Names("_ OLDPWD PWD SHLVL");

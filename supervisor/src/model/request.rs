@@ -1,5 +1,6 @@
 //! Asking a run to do something to its services.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use neo_harness_runstate::internal::model::signal_number;
@@ -60,6 +61,14 @@ impl Action {
 pub struct Request {
     pub action: Action,
     pub services: Vec<String>,
+    /// For a refresh: the caller's variables, which take the place of those at the run's start.
+    pub variables: Option<BTreeMap<String, String>>,
+}
+
+impl Request {
+    pub fn new(action: Action, services: Vec<String>) -> Self {
+        Self { action, services, variables: None }
+    }
 }
 
 /// How a request went. It succeeded if there is no problem.

@@ -41,6 +41,19 @@ pub fn brief_duration(time: Duration) -> String {
     }
 }
 
+/// Whether a file that begins like this is a report: one of ours, or any JUnit file.
+pub fn is_report(head: &str) -> bool {
+    REPORT_MARKS.iter().chain(&["<testsuite"]).any(|mark| head.contains(mark))
+}
+
+/// Each is near the start of one of our formats.
+pub const REPORT_MARKS: [&str; 4] = [
+    "\"version\": 1,\n  \"run\": ",
+    "<testsuites name=\"neo-harness\"",
+    "\"event\":\"run_started\"",
+    "<meta name=generator content=neo-harness>",
+];
+
 pub fn is_github_actions() -> bool {
     std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
 }

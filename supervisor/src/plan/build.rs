@@ -1,5 +1,6 @@
 //! Turning a request into a plan, and refusing all that can be refused before anything starts.
 
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
 use neo_harness_runstate::internal::model::{Claim, DEFAULT_GRACE, Role, StopPolicy};
@@ -12,6 +13,7 @@ use super::env_files::{EnvFileReader, EnvFiles};
 use super::graph::Graph;
 use super::names::{Given, given_variables};
 use super::network::NetworkPlan;
+use super::patterns::source_patterns;
 use super::ports::{PortPlanner, written_ports};
 use super::request::{ExecRequest, Overrides, StackRequest, TestChoice};
 use super::service::{ServicePlan, ServiceRules, program};
@@ -39,6 +41,18 @@ impl Plan {
         checked.map_err(|error| error.within(request.loaded.source.as_ref()))
     }
 
+    /// The same for a run that is live, whose ports stay as they are.
+    pub(super) fn again(
+        &self,
+        request: &StackRequest,
+        variables: Variables,
+    ) -> Result<Self, ConfigError> {
+        let no_wait = &mut |_: BorrowedFd<'_>| false;
+        let builder = Planner { earlier: Some(self), ..Planner::new(request, variables, no_wait) };
+        let checked = builder.plan().and_then(Self::checked);
+        checked.map_err(|error| error.within(request.loaded.source.as_ref()))
+    }
+
     fn checked(mut self) -> Result<Self, ConfigError> {
         self.check_children()?;
         self.note_overruled_variables();
@@ -57,6 +71,8 @@ impl Plan {
         exported
             .filter(|(name, _)| terms.secrets.contains(*name))
             .for_each(|(name, it)| note_secret(name, it));
+        // What `eval` has brought into the caller's shell may be from before a refresh.
+        variables.caller.retain(|name, value| !run.has_exported(name, value));
         terms.unset.iter().for_each(|name| variables.withhold(name));
         let (mut plan, overrides) = match request {
             ExecRequest::Command { argv, cwd, overrides } => {
@@ -120,12 +136,14 @@ struct Planner<'a> {
     variables: Variables,
     log_dir: Option<PathBuf>,
     ports: PortPlanner,
+    earlier: Option<&'a Plan>,
     env_file_reader: EnvFileReader<'a>,
 }
 
 impl<'a> Planner<'a> {
-    fn new(request: &'a StackRequest, variables: Variables, wait: Wait<'a>) -> Self {
+    fn new(request: &'a StackRequest, mut variables: Variables, wait: Wait<'a>) -> Self {
         let StackRequest { checkout, overrides, .. } = request;
+        variables.caller.retain(|name, _| !overrides.withheld.contains(name));
         let log_dir =
             overrides.log_dir.as_ref().map(|dir| checkout.cwd.join(dir).components().collect());
         Self {
@@ -133,6 +151,7 @@ impl<'a> Planner<'a> {
             base: request.loaded.path_base(checkout),
             variables,
             log_dir,
+            earlier: None,
             ports: PortPlanner::new(&request.loaded.config),
             env_file_reader: EnvFileReader::new(wait),
         }
@@ -159,6 +178,8 @@ impl<'a> Planner<'a> {
         let (mut services, order) = self.services()?;
         let users = self.assign_users(&mut services)?;
         self.variables.export(services.iter().flat_map(|it| it.ports.variables(&it.rules.name)));
+        // What one-shots have exported, and what services have printed, still holds.
+        self.variables.export(self.earlier.iter().flat_map(|plan| plan.variables.harness.clone()));
         self.variables.app_ports = services.iter().filter_map(ServicePlan::app_port).collect();
         // A mistake in these keys shows even in a run that does not use them.
         let network = Some(NetworkPlan::read(config, &self.variables)?)
@@ -315,6 +336,11 @@ impl<'a> Planner<'a> {
         (follows_oneshot, follows_capture): (bool, bool),
     ) -> Result<ServicePlan, ConfigError> {
         let program = program(name, config, &self.base)?;
+        source_patterns(config, &self.base, &self.request.checkout.root)?;
+        if config.rerun.is_some() && config.oneshot != Some(true) {
+            return Err(ConfigError::new(format!("{} has `rerun`, which is for a one-shot", **name))
+                .help("a long-running service is restarted when it is stale; `sources = []` narrows that to its settings"));
+        }
         let default_cwd = match &program {
             Program::Command(command) => self.base.dir_of(command),
             Program::Entry { path, .. } => self.base.dir_of(path),
@@ -329,7 +355,11 @@ impl<'a> Planner<'a> {
         };
         let durations = Durations::new(&self.variables, &context);
         let rules = ServiceRules::read(name, config, &program, after, self.request, durations)?;
-        let ports = self.ports.plan(name, config, &self.variables, &context)?;
+        let mut earlier = self.earlier.iter().flat_map(|plan| &plan.services);
+        let ports = match earlier.find(|service| service.rules.name == **name) {
+            Some(service) => service.ports.without_reservation(),
+            None => self.ports.plan(name, config, &self.variables, &context)?,
+        };
         let log_dir = self.log_dir.as_deref().unwrap_or(self.variables.dir.path());
         Ok(ServicePlan {
             ports,

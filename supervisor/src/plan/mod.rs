@@ -19,6 +19,7 @@ mod hazards;
 mod invariants;
 mod names;
 mod network;
+mod patterns;
 mod ports;
 mod probes;
 mod programs;
@@ -28,6 +29,7 @@ mod service;
 mod shell;
 mod stack;
 mod suites;
+mod update;
 mod users;
 mod variables;
 
@@ -36,10 +38,14 @@ mod tests;
 
 pub use bind::PreparedChild;
 pub use checks::Checks;
+pub use expand::{bare_references, references};
 #[cfg(fuzzing)]
 pub use invariants::{check_expansion, check_plain_command, check_probe};
+pub use patterns::{matcher, source_patterns};
+pub use programs::Words;
 pub use request::{ExecRequest, Overrides, StackRequest, TestChoice};
 pub use scope::COMMAND;
-pub use service::{ReuseRule, ServicePlan, ServiceRules};
+pub use service::{ReuseRule, ServicePlan, ServiceRules, commands_of};
+pub use shell::find_program;
 pub use stack::{Plan, Rules, RunRules, TestRules};
 pub use variables::{Variables, port_variable};

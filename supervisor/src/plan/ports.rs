@@ -22,6 +22,16 @@ pub struct PortsPlan {
 }
 
 impl PortsPlan {
+    pub(super) fn without_reservation(&self) -> Self {
+        let Self { known, automatic, late, .. } = self;
+        Self {
+            known: known.clone(),
+            automatic: automatic.clone(),
+            late: late.clone(),
+            reservation: None,
+        }
+    }
+
     pub(super) fn set(&mut self, label: Option<&str>, port: Port) {
         match label {
             Some(label) => drop(self.known.labelled.insert(label.to_owned(), port)),

@@ -8,16 +8,16 @@ use super::child::Program;
 use crate::config::{Loose, Text};
 use crate::model::names::{PREFIXES, SERVERS};
 
-/// The words of one simple command, from its program's on. Variables stay as they are written.
+/// The words of one simple command, from its program's on, without the files that its output is
+/// redirected to. Variables stay as they are written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Words(pub Vec<String>);
+pub struct Words(pub Vec<String>);
 
 impl Words {
     /// `None` if nothing is left but assignments.
     fn new(words: impl IntoIterator<Item = String>) -> Option<Self> {
         let is_prefix = |word: &String| {
-            PREFIXES.contains(&word.as_str())
-                || word.split_once('=').is_some_and(|it| !it.0.contains('/'))
+            PREFIXES.contains(word) || word.split_once('=').is_some_and(|it| !it.0.contains('/'))
         };
         Some(Self(words.into_iter().skip_while(is_prefix).collect())).filter(|it| !it.0.is_empty())
     }
@@ -67,11 +67,15 @@ struct Level {
     words: Vec<String>,
     word: String,
     quote: Option<char>,
+    is_output: bool,
 }
 
 impl Level {
     fn end_word(&mut self) {
-        self.words.extend(Some(std::mem::take(&mut self.word)).filter(|word| !word.is_empty()));
+        let word = std::mem::take(&mut self.word);
+        if !word.is_empty() && !std::mem::take(&mut self.is_output) {
+            self.words.push(word);
+        }
     }
 
     fn end_command(&mut self, commands: &mut Vec<Words>) {
@@ -105,7 +109,11 @@ fn read_shell_text(text: &str) -> Vec<Words> {
                 level = outer.pop().unwrap_or_default();
             }
             (None, ';' | '&' | '|' | '(' | '\n') => level.end_command(&mut commands),
-            (None, ' ' | '\t' | '<' | '>') => level.end_word(),
+            (None, ' ' | '\t' | '<') => level.end_word(),
+            (None, '>') => {
+                level.end_word();
+                level.is_output = true;
+            }
             (None, _) => level.word.push(character),
         }
         previous = character;

@@ -97,6 +97,8 @@ pub struct Overrides {
     pub only: Vec<String>,
     pub log_dir: Option<PathBuf>,
     pub test: TestChoice,
+    /// Variables of this process that are not its caller's own.
+    pub withheld: Vec<OsString>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -12,6 +12,7 @@ use super::child::{ChildContext, Program};
 use super::durations::Durations;
 use super::names::Captured;
 use super::ports::{PortsPlan, written_ports};
+use super::programs::Words;
 use super::request::StackRequest;
 use super::variables::port_variable;
 use crate::config::values::{self, optional};
@@ -202,6 +203,10 @@ impl ServicePlan {
         written.chain(captured).filter_map(tcp).collect()
     }
 
+    pub fn commands(&self) -> Vec<Words> {
+        self.program.commands()
+    }
+
     /// The variable of its `port`, if it is the project's own server.
     pub(super) fn app_port(&self) -> Option<String> {
         let has_port = self.config.port.is_some() || self.captures.iter().any(Captured::is_port);
@@ -232,6 +237,14 @@ impl ServicePlan {
             .map(ProbeList::probes)
             .unwrap_or_else(|| is_implied.then(|| self.port_probe()).into_iter().collect())
     }
+}
+
+pub fn commands_of(
+    name: &str,
+    config: &ServiceConfig,
+    base: &PathBase,
+) -> Result<Vec<Words>, ConfigError> {
+    Ok(program(name, config, base)?.commands())
 }
 
 pub(super) fn program(

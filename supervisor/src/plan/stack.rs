@@ -44,7 +44,7 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// The entry of every child that has none of its own.
     pub entry: Entry,
-    pub(super) order: Vec<usize>,
+    pub order: Vec<usize>,
     pub(super) users: Users,
     pub(super) source: Option<Sources>,
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use mio::Registry;
 use mio::Token;
-use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
-use neo_harness_runstate::internal::store::{JournalReader, RunView};
+use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView, SpawnId};
+use neo_harness_runstate::internal::store::{Asked, JournalReader, RunView};
 use neo_harness_runstate::internal::sys::{ExitWatch, readable_among};
 
 use crate::machine::{Observation, Purpose, Stage};
@@ -23,6 +23,10 @@ const NEXT_READING: Duration = Duration::from_millis(50);
 
 pub struct AttachedRun {
     pub(super) purpose: Purpose,
+    /// Those of this launcher's tests.
+    pub(super) own_spawns: Vec<SpawnId>,
+    /// How many requests the run had had when this launcher came to it.
+    earlier_requests: usize,
     journal: JournalReader,
     /// `None` if it is gone.
     launcher: Option<ExitWatch>,
@@ -66,6 +70,8 @@ impl AttachedRun {
                 Purpose::Client | Purpose::Worker => Some(Instant::now()),
             },
             purpose,
+            own_spawns: Vec::new(),
+            earlier_requests: journal.view().requests.len(),
             journal_writes: None,
             exit_watches,
             journal,
@@ -101,6 +107,21 @@ impl AttachedRun {
             None => drop(self.watch_journal_at.get_or_insert(now + QUICK_COMMAND)),
         }
         self.observe(Stage::Journal)
+    }
+
+    /// The requests of others that may explain a failed test. A runner's own have no spawn to
+    /// show for them, so for a client only a refresh counts.
+    pub(super) fn disturbances(&mut self) -> Vec<String> {
+        let is_anothers = |request: &&Asked| match self.purpose {
+            Purpose::Tests => request.by.is_none_or(|spawn| !self.own_spawns.contains(&spawn)),
+            Purpose::Client => request.is_refresh,
+            Purpose::Worker => false,
+        };
+        let requests = self.journal.refresh().requests[self.earlier_requests..].iter();
+        let explain = |Asked { what, .. }: &Asked| {
+            format!("during the test, another command asked to {what}")
+        };
+        requests.filter(is_anothers).take(10).map(explain).collect()
     }
 
     /// The journal as it is now.

@@ -9,17 +9,17 @@ use super::anchors::Task;
 use super::event_loop::{Observer, Runtime};
 use super::evidence::test_prepared;
 use crate::anchor::Order;
-use crate::machine::{Effect, End, Input, Observation, ServiceInput, Stage, TestInput};
-use crate::model::{Event, Failure, When, Who};
+use crate::machine::{Effect, End, Input, Observation, Progress, ServiceInput, Stage, TestInput};
+use crate::model::{Event, Failure, StartId, When, Who};
 use crate::probe::final_check::{CommandTry, ServingCheck, examine_all, is_running, taken_ports};
 
 impl Runtime {
     pub(super) fn perform(&mut self, effect: Effect, observer: Observer<'_>) {
         let Self { machine, children, readiness, inbox, triggers, .. } = self;
         match effect {
-            Effect::Prepare(start) => match readiness.prepare(start, children) {
-                Ok(prepared) => inbox.progress(start, prepared),
-                Err(failure) => inbox.push_first(start, ServiceInput::Failed(failure)),
+            Effect::Prepare(start) => match self.prepare(start) {
+                Ok(prepared) => self.inbox.progress(start, prepared),
+                Err(failure) => self.inbox.push_first(start, ServiceInput::Failed(failure)),
             },
             Effect::CheckPorts { start, trusts_reservation } => {
                 if let Some(taken) = readiness.check_ports(start, trusts_reservation, children) {
@@ -98,8 +98,29 @@ impl Runtime {
                 Some(server) => server.answer(id, answer),
                 None => drop(self.answers.insert(id, answer)),
             },
-            Effect::Emit(event) => observer(&event),
+            Effect::Emit(event) => {
+                if let (Event::Spawned { ids, .. }, Some(run)) = (&event, &mut self.attached_to) {
+                    run.own_spawns.push(ids.spawn);
+                }
+                observer(&event)
+            }
         }
+    }
+
+    /// Its sources are read before its spawn, so that an edit during its start makes it stale.
+    fn prepare(&mut self, start: StartId) -> Result<Progress, Failure> {
+        let prepared = self.readiness.prepare(start, &mut self.children)?;
+        let recorder = self.reload.as_mut().and_then(|reload| reload.recorder.as_mut());
+        if let Some((recorder, job)) = recorder.zip(self.readiness.job(start)) {
+            let service = &self.children.plan.services[start.service];
+            let name = &service.rules.name;
+            let warnings = recorder.record(name, &service.commands(), job, self.machine.views());
+            let unnoted = |cause| {
+                Failure::not_started(Some(name), format!("cannot note its sources: {cause}"))
+            };
+            self.inbox.remarks.extend(warnings.map_err(unnoted)?.into_iter().map(Event::Warning));
+        }
+        Ok(prepared)
     }
 
     fn begin_check(&mut self, stage: Stage) {

@@ -1,6 +1,7 @@
 //! The one loop: it waits, and turns what happens into the machine's inputs.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
@@ -23,6 +24,7 @@ use super::network::{Network, outside_attempts_since};
 use super::options::{RunOptions, Work};
 use super::readiness::Readiness;
 use super::relay::Relay;
+use super::reload::Reload;
 use super::state_watch::StateWatch;
 use super::triggers::Triggers;
 use crate::control::{self, Asked};
@@ -32,6 +34,7 @@ use crate::model::{
 };
 use crate::plan::{Plan, ServicePlan};
 use crate::probe::final_check::ServingCheck;
+use crate::sources::Recorder;
 use crate::sys;
 
 /// Those between are anchors' pids, and those above belong to the control socket.
@@ -62,6 +65,8 @@ pub struct Runtime {
     /// In a private network: how often something had tried to leave it when this run began.
     unrouted_before: Option<u64>,
     pub(super) log_locks: LogLocks,
+    /// For a stack of the command line's own.
+    pub(super) reload: Option<Reload>,
 }
 
 impl Runtime {
@@ -116,6 +121,7 @@ impl Runtime {
             unwritten: Vec::new(),
             unrouted_before,
             log_locks: LogLocks::default(),
+            reload: None,
             info,
             triggers: std::mem::take(triggers),
             children,
@@ -230,6 +236,11 @@ impl Runtime {
             .and_then(outside_attempts_since)
             .into_iter()
             .for_each(|text| observer(&Event::Warning(text)));
+        if let Some(run) = self.attached_to.as_mut().filter(|_| ending.signal().is_none())
+            && (ending.outcome != Outcome::Passed || self.triggers.has_user_failed)
+        {
+            run.disturbances().into_iter().for_each(|text| observer(&Event::Warning(text)));
+        }
         let dir = &self.children.run.dir;
         let has_failed = !matches!(ending.outcome, Outcome::Passed | Outcome::Cancelled)
             || self.triggers.has_user_failed;
@@ -326,6 +337,8 @@ impl Runtime {
     /// Everything that has happened comes before any deadline: after Ctrl-Z and `fg`, both wait.
     fn gather(&mut self, timeout: Option<Duration>) {
         let tokens = self.ready_tokens(timeout);
+        let recorder = self.reload.as_mut().and_then(|reload| reload.recorder.as_mut());
+        recorder.into_iter().for_each(Recorder::forget_snapshot);
         let requests = self.receive_requests(&tokens);
         let Self { machine, children, readiness, inbox, triggers, .. } = self;
         if tokens.contains(&TRIGGERS) || triggers.expires.is_some() {
@@ -367,12 +380,28 @@ impl Runtime {
             Some(match self.server.as_mut()?.listen(token, self.poll.registry())? {
                 Asked::Down => Input::Down,
                 Asked::Request(id, request) => {
+                    if let Err(error) = self.reload_for(&request) {
+                        self.server.as_mut()?.answer(id, Failure::refused(error).into());
+                        return None;
+                    }
                     self.collect_deaths_before(&request);
                     Input::Request(id, request)
                 }
             })
         };
         tokens.iter().filter(|&&token| token >= CONTROL).filter_map(receive).collect()
+    }
+
+    /// A start uses today's config and env files.
+    fn reload_for(&mut self, request: &Request) -> Result<(), Box<dyn Error>> {
+        let plan = &mut self.children.plan;
+        if let Some(reload) = self.reload.as_mut().filter(|_| request.action.starts())
+            && reload.update(plan, request.variables.as_ref())?
+        {
+            let rules = plan.services.iter().map(|service| service.rules.clone()).collect();
+            self.inbox.push(Input::Replanned(rules, plan.order.clone()));
+        }
+        Ok(())
     }
 
     fn ready_tokens(&mut self, mut timeout: Option<Duration>) -> Vec<Token> {

@@ -13,6 +13,7 @@ use super::event_loop::Runtime;
 use super::log_dir::{LogLocks, take_logs, unwritable};
 use super::network::{isolate, join};
 use super::options::{RunOptions, Work};
+use super::reload::Reload;
 use super::triggers::Triggers;
 use crate::control;
 use crate::model::{Failure, Mode, single_line};
@@ -60,6 +61,13 @@ pub fn launch(
 ) -> Result<Runtime, Failure> {
     check_support().map_err(Failure::setup)?;
     let variables = Variables::new(state, id);
+    let notes_sources = options.is_shared() || options.mode == Mode::Detached || options.is_watched;
+    let mut reload = match &options.work {
+        Work::Stack(request) if options.mode != Mode::Library => {
+            Some(Reload::new(request, notes_sources))
+        }
+        Work::Stack(_) | Work::Exec(..) => None,
+    };
     let mut plan = match &options.work {
         Work::Stack(request) => Plan::new(request, variables, &mut triggers.reading()),
         Work::Exec(request, run) => {
@@ -112,9 +120,10 @@ pub fn launch(
     };
     let prepared = prepare_files(&run, &mut plan).map_err(Failure::setup);
     let runtime = prepared.and_then(|locks| {
+        reload.iter_mut().try_for_each(|reload| reload.begin_notes(&dir)).map_err(cannot_set_up)?;
         let mut runtime =
             Runtime::new(plan, run, info, options, triggers).map_err(cannot_set_up)?;
-        runtime.log_locks = locks;
+        (runtime.log_locks, runtime.reload) = (locks, reload);
         if let Some((network, relays)) = network {
             runtime.adopt_network(network, relays).map_err(cannot_set_up)?;
         }

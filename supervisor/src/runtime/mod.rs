@@ -17,6 +17,7 @@ mod options;
 mod probe_commands;
 mod readiness;
 mod relay;
+mod reload;
 mod spawner;
 mod state_watch;
 mod triggers;

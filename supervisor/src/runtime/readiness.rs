@@ -14,7 +14,7 @@ use super::occupants::{find_occupants, identify};
 use super::probe_commands::ProbeCommands;
 use crate::logs::log_length;
 use crate::machine::{Input, Machine, Probing, Progress, ServiceInput};
-use crate::model::{Failure, Groups, Holder, Place, StartId, Who};
+use crate::model::{Failure, Groups, Holder, Job, Place, StartId, Who};
 use crate::plan::{Checks, PreparedChild};
 use crate::probe::final_check::CheckPlan;
 use crate::probe::{
@@ -61,6 +61,11 @@ impl Readiness {
 
     pub fn round(&mut self, start: StartId) -> Option<&mut Round> {
         self.candidate(start)?.round.as_mut()
+    }
+
+    /// Of a start that is prepared, and not spawned yet.
+    pub fn job(&mut self, start: StartId) -> Option<&Job> {
+        Some(&self.candidate(start)?.child.as_ref()?.job)
     }
 
     pub fn prepare(

@@ -20,6 +20,9 @@ pub struct Announcement {
     /// Whether the run was live before this command.
     pub attached: bool,
     services: Vec<ServiceAddress>,
+    /// A line for each service that this command has brought up to date.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refreshed: Vec<String>,
 }
 
 impl Announcement {
@@ -27,7 +30,14 @@ impl Announcement {
     pub fn of(run: &RunView, network: Option<u64>) -> Result<Self, String> {
         let env = env_in(run, network)?.clone();
         let services = ServiceAddress::of_all(run, network);
-        Ok(Self { version: FORMAT_VERSION, run: run.info.id, env, attached: true, services })
+        Ok(Self {
+            version: FORMAT_VERSION,
+            run: run.info.id,
+            env,
+            attached: true,
+            services,
+            refreshed: Vec::new(),
+        })
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Caller {
     pub(super) channel: UnixStream,
     /// What it has left open, of which a launcher that is ready holds nothing.
     pub(super) descriptors: Vec<RawFd>,
+    /// What the launcher has done to a live run before it was ready.
+    pub(super) refreshed: Vec<String>,
     /// Its network, which the launcher may leave.
     network: Option<u64>,
     /// What the socket has had no room for.
@@ -47,6 +49,7 @@ impl Caller {
             descriptors: sys::inherited_descriptors(),
             network: network_namespace(),
             unsent: Vec::new(),
+            refreshed: Vec::new(),
             used: None,
             cut_short: None,
             attached_to: None,
@@ -59,7 +62,7 @@ impl Caller {
 
     pub(super) fn tell_ready(&mut self, run: &RunView, attached: bool) -> Result<(), Failure> {
         let mut announcement = Announcement::of(run, self.network).map_err(Failure::setup)?;
-        announcement.attached = attached;
+        (announcement.attached, announcement.refreshed) = (attached, self.refreshed.clone());
         self.used = Some(run.info.title());
         self.tell_at_once(&Message::Ready(announcement));
         Ok(())

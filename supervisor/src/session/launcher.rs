@@ -53,7 +53,9 @@ impl<'a> Launcher<'a> {
             let target = nix::unistd::setsid().map(|_| target).map_err(Failure::setup);
             supervise_for(Some(Caller::new(to_caller)), settings, target)
         };
-        sys::inherited_descriptors().into_iter().try_for_each(sys::release_inherited)?;
+        if settings.mode == Mode::Client {
+            sys::inherited_descriptors().into_iter().try_for_each(sys::release_inherited)?;
+        }
         Ok(Self {
             settings,
             pid,

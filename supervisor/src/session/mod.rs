@@ -3,8 +3,10 @@
 
 mod announcement;
 mod caller;
+mod fresh;
 mod launcher;
 mod log_source;
+mod refresh;
 mod reporters;
 mod request;
 mod run_end;
@@ -18,13 +20,14 @@ mod workspace;
 
 pub use announcement::{Announcement, ServiceAddress};
 pub use caller::Message;
+pub use fresh::replace_live_run;
 pub use launcher::Launcher;
 pub use log_source::LogSource;
 pub use reporters::replace_reports;
 pub use request::ask;
 pub use run_end::end_run;
 pub use settings::Settings;
-pub use snapshot::{RunSnapshot, Standing, listed_runs, survey};
+pub use snapshot::{Freshness, RunSnapshot, Standing, listed_runs, survey};
 pub use stack_request::StackChoice;
 pub use supervise::supervise;
 pub use target::{Command, Target};

@@ -5,15 +5,17 @@ use std::time::{Duration, Instant};
 use indexmap::IndexSet;
 use neo_harness_runstate::StateDir;
 use neo_harness_runstate::internal::model::{RunInfo, ServiceState, ServiceView};
-use neo_harness_runstate::internal::store::RunDir;
+use neo_harness_runstate::internal::store::{Asked, JournalEntry, RunDir};
 
+use super::workspace::variable;
 use crate::config::MOST_SERVICES;
 use crate::control;
 use crate::logs::latest_line;
-use crate::model::{Answer, Request, brief_duration};
+use crate::model::{Answer, Request, brief_duration, shortened};
 use crate::report::{Terminal, Tone};
 use crate::runtime::Triggers;
 
+pub(super) const NEXT_LOOK: Duration = Duration::from_millis(10);
 const FIRST_NEWS: Duration = Duration::from_secs(2);
 const NEXT_NEWS: Duration = Duration::from_secs(10);
 const MOST_TOLD: usize = 6;
@@ -22,7 +24,7 @@ const MOST_TOLD: usize = 6;
 pub fn ask(
     state: &StateDir,
     run: &RunInfo,
-    Request { action, services }: Request,
+    Request { action, services, variables }: Request,
     triggers: &mut Triggers,
     terminal: &mut Terminal,
 ) -> Result<Answer, String> {
@@ -31,7 +33,13 @@ pub fn ask(
         return Err(format!("{} services are over the limit of 1,000", services.len()));
     }
     let (dir, mut progress) = (state.run(run.id), Progress::new());
-    let request = Request { action, services: services.into_iter().collect() };
+    let request = Request { action, services: services.into_iter().collect(), variables };
+    if !request.services.is_empty() {
+        let what = shortened(&format!("{} {}", action.verb(), request.services.join(", ")));
+        let by = variable("NEO_HARNESS_SPAWN").and_then(|spawn| spawn.parse().ok());
+        let asked = Asked { what, by, is_refresh: request.variables.is_some() };
+        let _ = dir.journal().map(|journal| journal.append(&[JournalEntry::Asked(asked)]));
+    }
     control::ask(&dir, run, request, &mut || {
         progress.tell(&dir, terminal);
         triggers.wait_for(None, Some(Instant::now())).is_err()

@@ -13,6 +13,10 @@ pub struct Settings {
     pub reports: ReportPaths,
     pub quiet: bool,
     pub stream: bool,
+    /// Whether a live run is used as it is, and not refreshed.
+    pub accepts_stale: bool,
+    /// Whether a client will run its tests again and again.
+    pub is_watched: bool,
     pub deadline: Option<Duration>,
     /// How long a run of its own stays, once it is ready.
     pub ttl: Option<Duration>,

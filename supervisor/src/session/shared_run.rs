@@ -4,22 +4,19 @@ use std::error::Error;
 use std::fs::{File, TryLockError};
 use std::time::{Duration, Instant};
 
-use indexmap::IndexSet;
 use neo_harness_runstate::StateDir;
-use neo_harness_runstate::internal::model::{RunInfo, ServiceState, ServiceView};
+use neo_harness_runstate::internal::model::RunInfo;
 use neo_harness_runstate::internal::runs::{Resolved, ResolvedBy, RunQuery};
 use neo_harness_runstate::internal::store::{JournalReader, RunView};
 
-use super::request::{Progress, ask, is_changing};
+use super::request::NEXT_LOOK;
 use super::stack_request::StackChoice;
-use super::workspace::{read_journal, resolve_here, warn_if_config_changed};
+use super::workspace::{read_journal, resolve_here};
 use crate::control;
-use crate::model::{Action, Failure, Request};
 use crate::plan::StackRequest;
-use crate::report::{Terminal, Tone, explain_problem};
+use crate::report::{Terminal, Tone};
 use crate::runtime::Triggers;
 
-const NEXT_LOOK: Duration = Duration::from_millis(10);
 pub(super) const NOTICEABLE: Duration = Duration::from_millis(500);
 /// The holder may be sweeping a crashed run, which can take a grace period.
 const TURN_PATIENCE: Duration = Duration::from_secs(60);
@@ -123,7 +120,6 @@ impl Search<'_> {
         while dir.is_live() {
             let RunView { env, is_stopping, .. } = journal.refresh();
             if env.is_some() && !is_stopping {
-                warn_if_config_changed(run);
                 return Ok(Some(journal));
             }
             if explain_at.take_if(|at| *at <= Instant::now()).is_some() {
@@ -134,55 +130,6 @@ impl Search<'_> {
             self.triggers.wait_for(None, Some(Instant::now() + NEXT_LOOK))?;
         }
         Ok(None)
-    }
-
-    /// Returns once those of the services that are stopped or on their way are ready. A dead one
-    /// is left for its user to see.
-    pub fn start_needed(
-        &mut self,
-        journal: &mut JournalReader,
-        needed: &[String],
-    ) -> Result<(), Box<dyn Error>> {
-        let (info, needed) = (journal.view().info.clone(), IndexSet::<_>::from_iter(needed));
-        let is_known = |name: &str| journal.view().services.iter().any(|it| it.name == name);
-        if let Some(name) = needed.iter().find(|name| !is_known(name)) {
-            let missing = Failure::setup(format!("{} has no service `{name}`", info.title()));
-            let down = format!("`neo-harness down --run {}`", info.id);
-            return Err(missing.next(format!("end it with {down}, and start one that has")).into());
-        }
-        let (dir, mut progress) = (self.state.run(info.id), Progress::new());
-        let is_awaited = |it: &ServiceView| is_changing(it) && needed.contains(&it.name);
-        while dir.is_live()
-            && !journal.view().is_stopping
-            && journal.refresh().services.iter().any(is_awaited)
-        {
-            progress.tell(&dir, self.terminal);
-            self.triggers.wait_for(None, Some(Instant::now() + NEXT_LOOK))?;
-        }
-        let in_state = |state| {
-            let services = journal.view().services.iter();
-            let found = services.filter(|it| it.state == state && needed.contains(&it.name));
-            found.map(|it| it.name.clone()).collect::<Vec<_>>()
-        };
-        for name in in_state(ServiceState::Paused) {
-            self.terminal
-                .warn(&format!("{name} is paused; `neo-harness resume {name}` lets it go on"));
-        }
-        let stopped = in_state(ServiceState::Stopped);
-        if stopped.is_empty() {
-            return Ok(());
-        }
-        let request = Request { action: Action::Start, services: stopped.clone() };
-        let answer = ask(self.state, &info, request, self.triggers, self.terminal)?;
-        let problems: Vec<_> = answer.problems.iter().map(explain_problem).collect();
-        if !problems.is_empty() {
-            return Err(problems.join("\n").into());
-        }
-        for name in stopped {
-            self.terminal.inform(Tone::Quiet, "started", format!("{name}, which was stopped"));
-        }
-        journal.refresh();
-        Ok(())
     }
 }
 

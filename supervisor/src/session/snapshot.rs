@@ -1,5 +1,6 @@
 //! The runs as they are now, for `status`, `brief` and `check`.
 
+use std::collections::HashMap;
 use std::error::Error;
 
 use neo_harness_runstate::internal::model::{ServiceState, ServiceView};
@@ -12,6 +13,7 @@ use crate::machine::Condition;
 use crate::model::{Failure, When};
 use crate::probe::Listeners;
 use crate::probe::final_check::{examine, is_running};
+use crate::sources::{Choice, Comparison, choose};
 
 /// A run as it is now.
 pub struct RunSnapshot {
@@ -78,7 +80,39 @@ pub fn listed_runs(here: &Workspace, all: bool) -> Result<Vec<RunSnapshot>, Box<
     Ok(survey(here, all)?.into_iter().filter(|run| run.view.info.attached_to.is_none()).collect())
 }
 
+/// Which sources a service has, and why it is stale if it is.
+#[derive(Clone, Default)]
+pub struct Freshness {
+    pub sources: Option<&'static str>,
+    pub stale: Option<String>,
+}
+
 impl RunSnapshot {
+    /// One for each service. It reads the checkout.
+    pub fn freshness(&self) -> Vec<Freshness> {
+        let services = self.view.services.iter();
+        let comparison = match self.is_live.then(|| Comparison::new(&self.dir, &self.view)) {
+            Some(Ok(Some(comparison))) => comparison,
+            Some(Err(_)) => {
+                let stale = Some("its config cannot be read".to_owned());
+                return services
+                    .map(|_| Freshness { sources: None, stale: stale.clone() })
+                    .collect();
+            }
+            None | Some(Ok(None)) => return services.map(|_| Freshness::default()).collect(),
+        };
+        let Choice { repeat, refuse } = choose(&comparison.candidates(None));
+        let mut reasons: HashMap<_, _> = repeat.into_iter().chain(refuse).collect();
+        let freshness = |service: &ServiceView| Freshness {
+            sources: match service.state {
+                ServiceState::Reused => Some("none, since it is reused"),
+                _ => comparison.profile(&service.name).map(|profile| profile.describe_sources()),
+            },
+            stale: reasons.remove(&service.name).or(comparison.misfit.clone()),
+        };
+        services.map(freshness).collect()
+    }
+
     pub fn state(&self) -> &'static str {
         if self.is_live { "live" } else { "abandoned" }
     }

@@ -87,9 +87,16 @@ fn begin(
     Reporters { terminal, files, summary, caller, explains }: &mut Reporters,
 ) -> Result<Option<Runtime>, Box<dyn Error>> {
     let state = open_state(settings.state_dir.as_deref())?;
-    let found = Finder { settings, state: &state, triggers, terminal }.find(target)?;
+    let mut refreshed = Vec::new();
+    let found = Finder { settings, state: &state, triggers, terminal, refreshed: &mut refreshed }
+        .find(target)?;
+    caller.iter_mut().for_each(|caller| caller.refreshed.clone_from(&refreshed));
     let (mut options, _turn) = match found {
         Found::Work(options, turn) => (options, turn),
+        Found::Nothing => {
+            *explains = false;
+            return Ok(None);
+        }
         Found::Live(run) => {
             terminal.flush();
             caller.iter_mut().try_for_each(|caller| caller.tell_ready(&run, true))?;

@@ -6,9 +6,12 @@ use std::fs::File;
 
 use neo_harness_runstate::StateDir;
 use neo_harness_runstate::internal::model::{RunId, RunInfo, ServiceState};
+use neo_harness_runstate::internal::runs::is_inside;
 use neo_harness_runstate::internal::store::{JournalReader, RunView};
 
 use super::announcement::ready_env;
+use super::refresh::Refresh;
+use super::run_end::end_run;
 use super::settings::Settings;
 use super::shared_run::Search;
 use super::stack_request::StackChoice;
@@ -16,7 +19,7 @@ use super::workspace::{RunChoice, Workspace};
 use crate::config::{Checkout, ConfigError, Loaded, Lookup};
 use crate::machine::Purpose;
 use crate::model::Mode;
-use crate::plan::{ExecRequest, Overrides, StackRequest, TestChoice, Variables};
+use crate::plan::{ExecRequest, Overrides, Plan, StackRequest, TestChoice, Variables};
 use crate::report::{Terminal, Tone};
 use crate::runtime::{AttachedRun, RunOptions, Triggers, Work};
 
@@ -25,6 +28,8 @@ pub enum Target {
     Own(StackChoice),
     /// The live run of this config and lane, or else a new one.
     Shared(StackChoice),
+    /// A new run in the place of that live one. Where there is none, only if `is_wanted_anyway`.
+    Fresh { choice: StackChoice, is_wanted_anyway: bool },
     /// A live run, for a command or else for a runner's worker.
     Named(RunChoice, Option<Command>),
 }
@@ -40,6 +45,8 @@ pub(super) enum Found {
     Work(RunOptions, Option<File>),
     /// `up --attach` has nothing to do.
     Live(Box<RunView>),
+    /// There was no run to replace.
+    Nothing,
 }
 
 pub(super) struct Finder<'a> {
@@ -47,56 +54,134 @@ pub(super) struct Finder<'a> {
     pub state: &'a StateDir,
     pub triggers: &'a mut Triggers,
     pub terminal: &'a mut Terminal,
+    /// It gets a line for each service that was refreshed.
+    pub refreshed: &'a mut Vec<String>,
 }
 
 impl Finder<'_> {
-    pub fn find(self, target: Target) -> Result<Found, Box<dyn Error>> {
+    pub fn find(mut self, target: Target) -> Result<Found, Box<dyn Error>> {
         match target {
-            Target::Own(choice) => self.find_stack(&choice, false),
-            Target::Shared(choice) => self.find_stack(&choice, true),
+            Target::Own(choice) => {
+                let request = self.read(&choice)?;
+                self.warn_of_twin(&choice, &request)?;
+                Ok(self.own(&choice, request, None))
+            }
+            Target::Shared(choice) => self.find_shared(&choice),
+            Target::Fresh { choice, is_wanted_anyway } => self.replace(&choice, is_wanted_anyway),
             Target::Named(choice, command) => self.find_named(&choice, command),
         }
     }
 
-    fn find_stack(self, choice: &StackChoice, may_share: bool) -> Result<Found, Box<dyn Error>> {
-        let Self { settings, state, triggers, terminal } = self;
-        let request = choice.read(&mut triggers.reading())?;
-        triggers.time_limit = request.deadline(&Variables::new(state, RunId::mint()));
-        let mut search = Search { state, choice, request: &request, triggers, terminal };
-        let (mode, mut turn) = (settings.mode, None);
-        if may_share {
-            let needed = match request.has_test() {
-                true => request.needed_services()?,
-                false => request.overrides.only.clone(),
-            };
-            if let Some(mut journal) = search.find((mode == Mode::Detached).then_some(&mut turn))? {
-                if mode == Mode::Foreground {
-                    let text = format!("{}, which is up already", journal.view().info.title());
-                    search.terminal.inform(Tone::Quiet, "using", text);
-                }
-                search.start_needed(&mut journal, &needed)?;
-                return Self { settings, state, triggers, terminal }.share(journal, request);
-            }
-        } else if mode == Mode::Detached {
-            // A lane that is taken is an error, and a run around this command is not what it repeats.
-            let is_twin = |run: &RunInfo| run.is_shared && run.lane.is_none();
-            if let Some(run) = search.candidates()?.into_iter().find(is_twin) {
-                terminal.warn(&format!(
-                    "{} of this config is up already, and this is a second; `up --attach` would use it",
-                    run.title()
-                ));
-            }
+    fn read(&mut self, choice: &StackChoice) -> Result<StackRequest, ConfigError> {
+        let request = choice.read(&mut self.triggers.reading())?;
+        self.triggers.time_limit = request.deadline(&Variables::new(self.state, RunId::mint()));
+        Ok(request)
+    }
+
+    fn search<'a>(&'a mut self, choice: &'a StackChoice, request: &'a StackRequest) -> Search<'a> {
+        Search {
+            state: self.state,
+            choice,
+            request,
+            triggers: self.triggers,
+            terminal: self.terminal,
         }
+    }
+
+    fn warn_of_twin(
+        &mut self,
+        choice: &StackChoice,
+        request: &StackRequest,
+    ) -> Result<(), Box<dyn Error>> {
+        // A lane that is taken is an error, and a run around this command is not what it repeats.
+        let is_twin = |run: &RunInfo| run.is_shared && run.lane.is_none();
+        if self.settings.mode == Mode::Detached
+            && let Some(run) = self.search(choice, request).candidates()?.into_iter().find(is_twin)
+        {
+            self.terminal.warn(&format!(
+                "{} of this config is up already, and this is a second; `up --attach` would use it",
+                run.title()
+            ));
+        }
+        Ok(())
+    }
+
+    fn find_shared(mut self, choice: &StackChoice) -> Result<Found, Box<dyn Error>> {
+        let (request, mode, mut turn) = (self.read(choice)?, self.settings.mode, None);
+        let needed = match request.has_test() {
+            true => Some(request.needed_services()?),
+            false => Some(request.overrides.only.clone()).filter(|only| !only.is_empty()),
+        };
+        let found =
+            self.search(choice, &request).find((mode == Mode::Detached).then_some(&mut turn))?;
+        let Some(mut journal) = found else { return Ok(self.own(choice, request, turn)) };
+        if mode == Mode::Foreground {
+            let text = format!("{}, which is up already", journal.view().info.title());
+            self.terminal.inform(Tone::Quiet, "using", text);
+        }
+        self.refresh(&mut journal, needed.as_deref())?;
+        self.share(journal, request)
+    }
+
+    /// The old run's failures are told, and are not the new one's.
+    fn replace(
+        mut self,
+        choice: &StackChoice,
+        is_wanted_anyway: bool,
+    ) -> Result<Found, Box<dyn Error>> {
+        let (mut request, mut turn) = (self.read(choice)?, None);
+        // A config that cannot start must not cost the run that is there.
+        Plan::new(&request, Variables::new(self.state, RunId::mint()), &mut |_| false)?;
+        let mut is_wanted = is_wanted_anyway;
+        let mut any_kind = request.clone();
+        any_kind.overrides.isolate = None;
+        while let Some(journal) = self.search(choice, &any_kind).find(Some(&mut turn))? {
+            let old = &journal.view().info;
+            if is_inside(self.state, old.id) {
+                return Err(
+                    format!("--fresh would end {}, and this command with it", old.title()).into()
+                );
+            }
+            self.terminal.inform(Tone::Quiet, "replacing", old.title());
+            self.terminal.flush();
+            end_run(self.state, old, false)?;
+            let was_isolated_by_flag = old.is_isolated && request.loaded.config.isolate.is_none();
+            request.overrides.isolate =
+                request.overrides.isolate.or(was_isolated_by_flag.then_some(true));
+            // What `eval` has brought into the caller's shell would beat today's env files.
+            let exported =
+                std::env::vars_os().filter(|(name, it)| journal.view().has_exported(name, it));
+            request.overrides.withheld.extend(exported.map(|(name, _)| name));
+            is_wanted = true;
+        }
+        Ok(if is_wanted { self.own(choice, request, turn) } else { Found::Nothing })
+    }
+
+    fn refresh(
+        &mut self,
+        journal: &mut JournalReader,
+        needed: Option<&[String]>,
+    ) -> Result<(), Box<dyn Error>> {
+        let Self { state, triggers, terminal, .. } = self;
+        let accepts_stale = self.settings.accepts_stale;
+        *self.refreshed =
+            Refresh { state, journal, needed, accepts_stale, triggers, terminal }.run()?;
+        Ok(())
+    }
+
+    fn own(self, choice: &StackChoice, request: StackRequest, turn: Option<File>) -> Found {
+        let (settings, mode) = (self.settings, self.settings.mode);
         let is_output_the_point =
             mode == Mode::Foreground && !request.has_test() && !settings.quiet;
         let options = RunOptions {
             // Every worker of a runner inherits the same NEO_HARNESS_LANE.
             lane: if mode == Mode::Client { choice.lane.clone() } else { choice.lane_name() },
             is_lane_inherited: choice.lane.is_none(),
+            is_watched: settings.is_watched,
             follow_output: settings.stream || is_output_the_point,
             ..RunOptions::new(Work::Stack(request.into()), mode)
         };
-        Ok(Found::Work(options, turn))
+        Found::Work(options, turn)
     }
 
     fn share(self, journal: JournalReader, request: StackRequest) -> Result<Found, Box<dyn Error>> {
@@ -119,17 +204,18 @@ impl Finder<'_> {
     }
 
     fn find_named(
-        self,
+        mut self,
         choice: &RunChoice,
         command: Option<Command>,
     ) -> Result<Found, Box<dyn Error>> {
         let here = Workspace::find(Some(self.state.path()))?;
-        let journal = here.journal_meant(choice)?;
+        let mut journal = here.journal_meant(choice)?;
         ready_env(journal.view())?;
         let Some(Command { argv, overrides }) = command else {
             self.triggers.has_user_failed = false;
             return self.attach(journal, ExecRequest::Watch, Purpose::Worker);
         };
+        self.refresh(&mut journal, None)?;
         let request = match argv.is_empty() {
             true => configured_test(&journal.view().info, overrides, self.triggers)?,
             false => {

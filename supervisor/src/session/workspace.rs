@@ -9,8 +9,8 @@ use neo_harness_runstate::internal::runs::{ResolveError, Resolved, ResolvedBy, R
 use neo_harness_runstate::internal::store::{JournalReader, RunDir};
 use neo_harness_runstate::{StateDir, StateError};
 
-use crate::config::{Checkout, Loaded, Lookup};
-use crate::report::{Terminal, Tone, Verbosity, warn};
+use crate::config::{Checkout, Lookup};
+use crate::report::{Terminal, Tone, Verbosity};
 
 /// Where a command that starts nothing works.
 pub struct Workspace {
@@ -45,7 +45,6 @@ impl Workspace {
         let resolved = resolve_here(&self.state, query)?;
         if resolved.spawn.is_none() {
             self.name_if_of_another_config(&resolved.info);
-            warn_if_config_changed(&resolved.info);
         }
         Ok(resolved)
     }
@@ -101,16 +100,6 @@ pub(super) fn resolve_here(
 ) -> Result<Resolved, ResolveError> {
     let (run, spawn) = (variable("NEO_HARNESS_RUN"), variable("NEO_HARNESS_SPAWN"));
     resolve(state, RunQuery { env_run: run.as_deref(), env_spawn: spawn.as_deref(), ..query })
-}
-
-pub(super) fn warn_if_config_changed(run: &RunInfo) {
-    if let Some(config) = run.config.as_ref().filter(|config| Loaded::has_changed(config)) {
-        warn(&format!(
-            "{} has changed since {} began; its services keep their old settings until `down` and `up`",
-            config.path,
-            run.title()
-        ));
-    }
 }
 
 /// It stays readable after the run's end has removed the file.

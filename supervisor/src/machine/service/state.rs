@@ -66,6 +66,8 @@ pub(super) enum Afterwards {
 #[derive(Debug)]
 pub struct Service {
     pub rules: ServiceRules,
+    /// For its next start, if the config has changed.
+    pub next_rules: Option<ServiceRules>,
     pub state: State,
     /// What the journal says of it.
     pub view: ServiceView,
@@ -92,6 +94,7 @@ impl Service {
             state: State::Stopped,
             view,
             has_tree: false,
+            next_rules: None,
             is_requested: false,
             start_failure: None,
             unmet: None,
@@ -221,6 +224,10 @@ impl Service {
                 self.id.generation += 1;
                 (self.has_failed, self.owes_stop_status) = (false, false);
                 let view = &mut self.view;
+                if let Some(rules) = self.next_rules.take() {
+                    (view.may_exit, view.live_timeout) = (rules.may_exit, Some(rules.live_timeout));
+                    self.rules = rules;
+                }
                 (view.spawn, view.pgid, view.pid, view.has_exited) = (None, None, None, false);
                 (view.serves, view.binds, view.sockets, view.watcher_crash) = Default::default();
                 State::Starting(Step::Waiting)

@@ -185,7 +185,7 @@ pub fn signal(signal: Signal, from_terminal: bool) -> Input {
 
 pub fn request(id: u64, action: Action, services: &[usize]) -> Input {
     let services = services.iter().map(|service| format!("s{service}")).collect();
-    Input::Request(RequestId(id), Request { action, services })
+    Input::Request(RequestId(id), Request::new(action, services))
 }
 
 pub fn some_process() -> Process {
