@@ -1,5 +1,10 @@
 //! Adding the build that a server needs, so that it never serves an old one.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+
 use super::draft::{Draft, Service};
 use super::project::{Project, here};
 use super::servers::{Server, is_build};
@@ -10,36 +15,37 @@ pub fn add(project: &Project, draft: &mut Draft) {
         return;
     }
     let command = project.manager.run("build");
-    let mut steps: Vec<Service> = Vec::new();
+    // A workspace's own build also makes the packages that a member imports.
+    let covered: HashSet<_> =
+        project.programs(here(), &command).into_iter().map(|it| it.dir).collect();
+    let mut steps: IndexMap<PathBuf, Service> = IndexMap::new();
     for at in 0..draft.services.len() {
         let service = &draft.services[at];
         let Some(dir) = Server::of(project, &service.cwd, &service.command).needs_build else {
             continue;
         };
-        // A workspace's own build also makes the packages that this one imports.
-        let covers = project.programs(here(), &command).iter().any(|program| program.dir == dir);
-        let dir = if covers { here() } else { &dir };
+        let server = service.name.clone();
+        let dir = if covered.contains(&dir) { here() } else { &dir };
         let Some(package) = project.package(dir).filter(|it| it.script("build").is_some()) else {
             continue;
         };
-        let name = match steps.iter().find(|step| step.cwd == dir) {
+        let name = match steps.get(dir) {
             Some(step) => step.name.clone(),
             None => {
                 let suffix = if dir == here() { "" } else { package.short_name() };
                 let name = draft.free_name(&format!("build {suffix} {}", number(steps.len())));
                 let mut step = Service::step(&name, &command, dir);
-                step.notes.push(format!("guess: {} serves what this builds", service.name));
+                step.notes.push(format!("guess: {server} serves what this builds"));
                 step.notes.push(format!(
-                    "after an edit, with the stack up: neo-harness restart {name} {}",
-                    service.name
+                    "after an edit, with the stack up: neo-harness restart {name} {server}"
                 ));
-                steps.push(step);
+                steps.insert(dir.to_owned(), step);
                 name
             }
         };
         draft.services[at].after.push(name);
     }
-    draft.services.splice(..0, steps);
+    draft.services.splice(..0, steps.into_values());
 }
 
 fn number(earlier: usize) -> String {

@@ -1,5 +1,6 @@
 //! The smoke.toml that is being put together.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -15,6 +16,8 @@ pub struct Draft {
     pub env: Env,
     pub env_files: Vec<String>,
     pub services: Vec<Service>,
+    /// The `<NAME>_PORT` of each name that is given out, with the last number that was put after it.
+    pub names: HashMap<String, usize>,
     pub test: Option<Test>,
     /// Comments on the whole file.
     pub notes: Vec<String>,
@@ -60,22 +63,21 @@ pub fn literal(text: &str) -> String {
 }
 
 impl Draft {
-    /// A valid name, close to `wish`, whose `<NAME>_PORT` no service has yet.
-    pub fn free_name(&self, wish: &str) -> String {
+    /// Gives out a valid name, close to `wish`, whose `<NAME>_PORT` no service has yet.
+    pub fn free_name(&mut self, wish: &str) -> String {
         let words = wish.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
         let mut base = words.collect::<Vec<_>>().join("-");
         if !base.starts_with(|c: char| c.is_ascii_alphabetic()) {
             base.insert_str(0, "app");
         }
         base.truncate(48);
-        let is_taken = |name: &str| {
-            self.services.iter().any(|other| port_variable(&other.name) == port_variable(name))
-        };
-        let (mut name, mut number) = (base.clone(), 1);
-        while is_taken(&name) {
-            number += 1;
+        let mut name = base.clone();
+        while self.names.contains_key(&port_variable(&name)) {
+            let number =
+                self.names.entry(port_variable(&base)).and_modify(|it| *it += 1).or_default();
             name = format!("{base}-{number}");
         }
+        self.names.insert(port_variable(&name), 1);
         name
     }
 

@@ -20,7 +20,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::config::FILE_NAME;
+use crate::config::{FILE_NAME, MOST_SERVICES};
 use draft::Draft;
 use project::Project;
 
@@ -32,10 +32,12 @@ pub fn write_config() -> Result<Vec<String>, Box<dyn Error>> {
     }
     let project = Project::read()?;
     let mut draft = sources::draft(&project)?;
+    check_size(&project, &draft)?;
     ports::settle(&project, &mut draft);
     builds::add(&project, &mut draft);
     test_setup::complete(&project, &mut draft);
     user_steps::add(&project, &mut draft);
+    check_size(&project, &draft)?;
     File::create_new(FILE_NAME)
         .and_then(|mut file| file.write_all(render::toml(&draft).as_bytes()))
         .map_err(|cause| match cause.kind() {
@@ -43,6 +45,19 @@ pub fn write_config() -> Result<Vec<String>, Box<dyn Error>> {
             _ => format!("cannot write {FILE_NAME}: {cause}"),
         })?;
     Ok(summary(&draft))
+}
+
+fn check_size(project: &Project, draft: &Draft) -> Result<(), String> {
+    let problem = if !project.affords(0) {
+        "the scripts of package.json lead to more commands than `init` can follow".to_owned()
+    } else if draft.services.len() > MOST_SERVICES {
+        format!("the project has over {MOST_SERVICES} services, which is a run's limit")
+    } else {
+        return Ok(());
+    };
+    Err(format!(
+        "{problem}\nrun `init` in the directory of one package, or write {FILE_NAME} by hand"
+    ))
 }
 
 fn summary(draft: &Draft) -> Vec<String> {

@@ -7,6 +7,7 @@ mod extends;
 mod fifos;
 mod guidance;
 mod init;
+mod init_limits;
 mod limits;
 mod mistakes;
 mod path;

@@ -2,6 +2,8 @@
 
 mod in_tests;
 
+use std::collections::HashSet;
+
 pub use in_tests::TestPorts;
 
 use super::draft::{Draft, Port, Service, port_variable};
@@ -22,8 +24,8 @@ pub fn settle(project: &Project, draft: &mut Draft) {
     // Tests and other servers may know a port in a way that was not found.
     let needs_no_port = draft.test.is_none() || tests.reads("WEB_PORT") || tests.import_a_server;
     let may_move = servers.len() == 1 && needs_no_port;
+    let mut taken: HashSet<_> = draft.services.iter().flat_map(Service::checked_ports).collect();
     for (at, server) in &servers {
-        let taken: Vec<_> = draft.services.iter().flat_map(Service::checked_ports).collect();
         let service = &mut draft.services[*at];
         let told = (server.port_options.as_ref().filter(|_| server.ignores_port)).and_then(
             |(program, options)| {
@@ -44,6 +46,7 @@ pub fn settle(project: &Project, draft: &mut Draft) {
             }
             _ => service.port = port,
         }
+        taken.extend(service.checked_ports());
     }
     tell_the_test(&tests, draft);
     guard_the_rest(&tests, draft);
@@ -52,7 +55,7 @@ pub fn settle(project: &Project, draft: &mut Draft) {
 fn choose(
     server: &Server,
     tests: &TestPorts,
-    taken: &[u16],
+    taken: &HashSet<u16>,
     can_move: bool,
     may_move: bool,
 ) -> (Port, String) {

@@ -8,6 +8,9 @@ use crate::init::text::shell::{self, Command};
 
 /// Bounds the work on scripts that call each other.
 const MOST_SCRIPTS: usize = 64;
+/// What `Project::affords` counts for a command or a call, and for compiling a pattern.
+const COMMAND_WORK: usize = 20;
+const PATTERN_WORK: usize = 500;
 const MANAGER_OPTIONS: &str = "--filter -F --workspace --prefix -C --dir --cwd";
 const CONCURRENTLY_OPTIONS: &str = "-m --max-processes -n --names --name-separator -s --success \
     --hide --teardown --kill-signal --ks --kill-timeout -p --prefix -c --prefix-colors -l \
@@ -48,7 +51,7 @@ impl Project {
     }
 
     fn follow(&self, dir: &Path, text: &str, programs: &mut Vec<Program>, budget: &mut usize) {
-        let Some(left) = budget.checked_sub(1) else { return };
+        let Some(left) = budget.checked_sub(1).filter(|_| self.affords(text.len())) else { return };
         *budget = left;
         let mut dir = dir.to_owned();
         for command in shell::commands(text) {
@@ -56,11 +59,14 @@ impl Project {
                 dir = files::join(&dir, target);
                 continue;
             }
+            if !self.affords(COMMAND_WORK + dir.as_os_str().len()) {
+                return;
+            }
             programs.push(Program { dir: dir.clone(), command: command.clone() });
             for text in self.tasks(&dir, &command) {
                 self.follow(&dir, &text, programs, budget);
             }
-            for call in self.calls(&dir, &command) {
+            for call in self.calls(&dir, &command).into_iter().take(*budget) {
                 if let Some(hook) = call.hook() {
                     self.follow(&call.package.dir, &self.manager.run(&hook), programs, budget);
                 }
@@ -100,10 +106,16 @@ impl Project {
             .cloned()
             .collect();
         let packages = match filter {
+            Some(_) if !self.affords(PATTERN_WORK + self.packages.len()) => Vec::new(),
             Some(filter) => {
-                self.members().filter(|it| it.is_selected_by(filter)).cloned().collect()
+                let filter = filter.trim_start_matches("./").trim_matches(['.', '^', '{', '}']);
+                let Some(filter) = glob(filter, '\n') else { return Vec::new() };
+                self.members().filter(|it| it.is_selected_by(&filter)).cloned().collect()
             }
-            None if is_recursive => self.members().cloned().collect(),
+            None if is_recursive => {
+                let members = self.members().take_while(|_| self.affords(1 + arguments.len()));
+                members.cloned().collect()
+            }
             None => {
                 let target = command.option("--prefix -C --dir --cwd").unwrap_or(".");
                 Vec::from_iter(self.package(&files::join(dir, target)))
@@ -145,10 +157,13 @@ impl Project {
         let (pattern, arguments) = task.split_at(task.find(' ').unwrap_or(task.len()));
         let (pattern, left_out) = pattern.split_once("(!").unwrap_or((pattern, ""));
         let left_out = left_out.trim_end_matches(')');
-        let (Some(package), Some(glob)) = (self.package(dir), glob(pattern, separator)) else {
+        let package = self.affords(PATTERN_WORK).then(|| self.package(dir)).flatten();
+        let Some((glob, package)) = package.and_then(|it| Some((glob(pattern, separator)?, it)))
+        else {
             return Vec::new();
         };
-        let names = package.script_names().filter(|name| glob.is_match(name));
+        let names = package.script_names().take_while(|_| self.affords(1));
+        let names = names.filter(|it| glob.is_match(it) && self.affords(COMMAND_WORK + task.len()));
         let names = names.filter(|name| left_out.is_empty() || !name.contains(left_out));
         names.map(|name| self.manager.run(name) + &arguments.replace(" {@}", "")).collect()
     }

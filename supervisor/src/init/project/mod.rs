@@ -6,6 +6,8 @@ mod manager;
 mod package;
 mod runner_config;
 
+use std::cell::Cell;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub use calls::{Call, Program};
@@ -16,12 +18,18 @@ pub use runner_config::{PlaywrightConfig, cypress_config};
 
 use crate::config::ConfigError;
 
+/// Scripts that call each other multiply the work. A unit is about one byte of a script's text.
+const MOST_WORK: usize = 8_000_000;
+
 pub struct Project {
     /// The package here, if any, and then the members of its workspace.
     pub packages: Vec<Package>,
     pub manager: Manager,
     /// The working directory and those above it that may belong to the same workspace.
     pub homes: Vec<PathBuf>,
+    /// Where each directory's package is in `packages`.
+    index: HashMap<PathBuf, usize>,
+    work: Cell<usize>,
 }
 
 impl Project {
@@ -30,7 +38,14 @@ impl Project {
         let members = package::members(packages.first());
         packages.extend(members);
         let homes = homes();
-        Ok(Self { packages, manager: Manager::find(&homes), homes })
+        let index = packages.iter().map(|package| package.dir.clone()).zip(0..).collect();
+        Ok(Self { packages, manager: Manager::find(&homes), homes, index, work: Cell::new(0) })
+    }
+
+    /// Counts work that is about to be done. After a no, answers are incomplete.
+    pub fn affords(&self, work: usize) -> bool {
+        self.work.set(self.work.get().saturating_add(work));
+        self.work.get() <= MOST_WORK
     }
 
     pub fn root(&self) -> Option<&Package> {
@@ -43,7 +58,7 @@ impl Project {
 
     /// The package in `dir`, which need not be a member.
     pub fn package(&self, dir: &Path) -> Option<Package> {
-        let known = self.packages.iter().find(|package| package.dir == dir).cloned();
+        let known = self.index.get(dir).map(|&at| self.packages[at].clone());
         known.or_else(|| Package::read(dir).ok()?)
     }
 }

@@ -1,5 +1,6 @@
 //! A package.json, and the members of its workspace.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -53,11 +54,10 @@ impl Package {
     }
 
     /// Whether a workspace filter, which is a name or a path, means this package.
-    pub fn is_selected_by(&self, filter: &str) -> bool {
+    pub fn is_selected_by(&self, filter: &Regex) -> bool {
         let name = self.manifest["name"].as_str().unwrap_or("");
-        let filter = filter.trim_start_matches("./").trim_matches(['.', '^', '{', '}']);
         let names = [name, name.rsplit('/').next().unwrap_or(name), &self.dir.to_string_lossy()];
-        glob(filter, '\n').is_some_and(|glob| names.iter().any(|name| glob.is_match(name)))
+        names.iter().any(|name| filter.is_match(name))
     }
 
     /// The value of a variable that npm sets for a script, such as `npm_package_config_port`.
@@ -88,14 +88,17 @@ pub fn members(root: Option<&Package>) -> Vec<Package> {
     if patterns.is_empty() {
         return Vec::new();
     }
-    let globs = |excluding: bool| -> Vec<_> {
+    let globs = |excluding: bool| -> (HashSet<_>, Vec<_>) {
         let chosen = patterns.iter().filter(|pattern| pattern.starts_with('!') == excluding);
         let bare = chosen.map(|it| it.trim_start_matches(['!', '.', '/']).trim_end_matches('/'));
-        bare.filter_map(|pattern| glob(pattern, '/')).collect()
+        let (wild, plain): (HashSet<_>, _) = bare.partition(|pattern| pattern.contains('*'));
+        (plain, wild.into_iter().filter_map(|pattern| glob(pattern, '/')).collect())
     };
     let (included, excluded) = (globs(false), globs(true));
-    let is_in =
-        |globs: &[Regex], dir: &Path| globs.iter().any(|it| it.is_match(&dir.to_string_lossy()));
+    let is_in = |(plain, globs): &(HashSet<&str>, Vec<Regex>), dir: &Path| {
+        let dir = dir.to_string_lossy();
+        plain.contains(&*dir) || globs.iter().any(|it| it.is_match(&dir))
+    };
     let files = files::below(here());
     let dirs = files.iter().filter(|it| it.ends_with("package.json")).filter_map(|it| it.parent());
     dirs.filter(|dir| *dir != here() && is_in(&included, dir) && !is_in(&excluded, dir))

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::config::{ConfigError, MOST_SERVICES, SourceFile, values};
-use crate::init::draft::{Draft, Port, Service};
+use crate::init::draft::{Draft, Port, Service, port_variable};
 use crate::init::project::{Project, here};
 use crate::init::servers::{Server, takes_port};
 
@@ -19,6 +19,7 @@ pub fn read(project: &Project, draft: &mut Draft) -> Result<(), ConfigError> {
     }
     draft.services =
         parse(&text).map_err(|why| ConfigError::new(format!("cannot read {file}: {why}")))?;
+    draft.names = draft.services.iter().map(|it| (port_variable(&it.name), 1)).collect();
     let has_release = draft.services.iter().any(|service| service.name == "release");
     for service in &mut draft.services {
         if service.name == "release" {

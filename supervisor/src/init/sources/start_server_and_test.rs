@@ -28,9 +28,9 @@ pub fn read(stack: &mut ScriptStack<'_>, commands: &[Command]) -> Option<usize> 
     };
     let (test, servers) = words.split_last()?;
     let mut after = stack.last_step.clone();
+    let status = command.option("--expect").and_then(|status| status.parse().ok());
     for pair in servers.chunks_exact(2) {
         let ready = stack.address(pair[1]).split('|').map(probe).collect();
-        let status = command.option("--expect").and_then(|status| status.parse().ok());
         let server = Service { status, after, ..stack.server(&command_of(pair[0]), ready) };
         after = vec![stack.draft.add(server)];
     }

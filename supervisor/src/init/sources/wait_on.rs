@@ -31,6 +31,9 @@ pub fn read(stack: &mut ScriptStack<'_>, commands: &[Command]) -> Option<usize> 
         tasks.iter().chain([&test]).flat_map(|it| it.awaited.clone()).collect();
     probes.sort();
     probes.dedup();
+    if !stack.project.affords(tasks.len() * (tasks.len() + probes.len()) * probes.len().max(1)) {
+        return None;
+    }
     match share_out(stack, &tasks, &probes) {
         Some(shares) => add_each(stack, &tasks, shares),
         None => add_as_one(stack, &texts, at, probes),
@@ -58,7 +61,7 @@ fn task(stack: &mut ScriptStack<'_>, text: &str) -> Task {
     let script = stack.call_in(text).map(|call| call.text());
     let mut commands = shell::commands(script.as_deref().unwrap_or(text));
     let mut awaited = Vec::new();
-    while commands.len() > 1 {
+    while commands.len() > 1 && stack.project.affords(commands.len()) {
         let called = stack.call_in(&commands[0].text).map(|call| shell::commands(&call.text()));
         let wait = match called.as_deref() {
             Some([only]) => only.tool(),

@@ -8,11 +8,13 @@ use super::{is_identifier, pattern};
 
 /// Bounds the work on constants that refer to each other.
 const MOST_STEPS: u32 = 400;
+/// Each step reads all of one.
+const LONGEST_EXPRESSION: usize = 32 << 10;
 const LONGEST_VALUE: usize = 4096;
 
 pub fn without_comments(code: &str) -> String {
     let token = pattern!(
-        r#"(?s)("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`|\\.)|//[^\n]*|/\*.*?\*/"#
+        r#"(?s)("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\])*`|\\.)|//[^\n]*|/\*.*?(?:\*/|$)"#
     );
     token.replace_all(code, "$1").into_owned()
 }
@@ -48,13 +50,16 @@ fn split_once<'a>(code: &'a str, separator: &str) -> Option<(&'a str, &'a str)> 
 /// The expression that `code` starts with.
 fn expression(code: &str) -> &str {
     let code = code.trim_start();
+    // The first line break of a gap decides for all.
+    let mut gap_end = 0;
     let is_end = |&at: &usize| {
         let (before, rest) = code.split_at(at);
-        let goes_on = || {
-            before.trim_end().ends_with(['?', ':', '|', '+'])
-                || rest.trim_start().starts_with(['?', ':', '|', '+'])
-        };
-        rest.starts_with([',', ';', ')', ']', '}']) || (rest.starts_with('\n') && !goes_on())
+        if at < gap_end || !rest.starts_with('\n') {
+            return rest.starts_with([',', ';', ')', ']', '}']);
+        }
+        let (next, operators) = (rest.trim_start(), ['?', ':', '|', '+']);
+        gap_end = code.len() - next.len();
+        !before.trim_end().ends_with(operators) && !next.starts_with(operators)
     };
     code[..top_level(code).find(is_end).unwrap_or(code.len())].trim()
 }
@@ -108,7 +113,7 @@ impl<'a> Evaluator<'a> {
     /// The expression that is left when constants are looked up and conditions are decided.
     pub fn resolve(&self, code: &'a str) -> Option<&'a str> {
         self.steps.set(self.steps.get() + 1);
-        if self.steps.get() > MOST_STEPS {
+        if self.steps.get() > MOST_STEPS || code.len() > LONGEST_EXPRESSION {
             return None;
         }
         let is_question = |&at: &usize| {

@@ -109,6 +109,8 @@ impl Command {
                 _ => break,
             };
         }
+        // The first file wins there, and the last one here.
+        command.env_files.reverse();
         command.words = rest.iter().map(|word| word.text.clone()).collect();
         Some(command)
     }
@@ -117,8 +119,7 @@ impl Command {
         while let [flag, file, after @ ..] = words
             && flag.text == "-e"
         {
-            // The first file wins there, and the last one here.
-            self.env_files.insert(0, file.text.clone());
+            self.env_files.push(file.text.clone());
             words = after;
         }
         if self.env_files.is_empty() {
@@ -193,8 +194,10 @@ pub fn quote(text: &str) -> String {
 
 /// Replaces each `$NAME`, `${NAME}` and `${NAME:-default}` by what `value(name, default)` gives.
 pub fn substitute(text: &str, mut value: impl FnMut(&str, Option<&str>) -> String) -> String {
-    let variable =
-        pattern!(r"\$(?:([A-Za-z_][A-Za-z0-9_]*)|\{([A-Za-z_][A-Za-z0-9_]*)(?::?[-=]([^}]*))?\})");
+    // Were an unclosed one not to match, each would be searched to the end of the text.
+    let variable = pattern!(
+        r"\$(?:([A-Za-z_][A-Za-z0-9_]*)|\{([A-Za-z_][A-Za-z0-9_]*)(?::?[-=]([^}]*))?(?:\}|$))"
+    );
     let replace = |found: &regex::Captures<'_>| {
         let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
         value(name, found.get(3).map(|default| default.as_str()))
