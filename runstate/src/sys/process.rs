@@ -244,8 +244,15 @@ pub(crate) fn id_is_taken(pid: i32) -> bool {
     getpgid(Some(Pid::from_raw(pid))) != Err(Errno::ESRCH)
 }
 
-/// Whether the group has a member, visible or not. Asking for its priority sends no signal.
+/// Whether the group has a member, visible or not. Neither way of asking sends a signal.
 pub(crate) fn group_exists(group: i32) -> bool {
-    let group = rustix::process::Pid::from_raw(group);
-    rustix::process::getpriority_pgrp(group) != Err(rustix::io::Errno::SRCH)
+    use rustix::process::{Pid, getpriority_pgrp, test_kill_process_group};
+    const ABSENT: rustix::io::Errno = rustix::io::Errno::SRCH;
+    // No group can have this id, yet gVisor gives a priority for any.
+    static PRIORITY_TELLS: LazyLock<bool> =
+        LazyLock::new(|| getpriority_pgrp(Pid::from_raw(i32::MAX)) == Err(ABSENT));
+    match Pid::from_raw(group) {
+        Some(group) if !*PRIORITY_TELLS => test_kill_process_group(group) != Err(ABSENT),
+        group => getpriority_pgrp(group) != Err(ABSENT),
+    }
 }

@@ -21,7 +21,13 @@ pub fn set_name(name: &str) -> io::Result<()> {
 
 /// Makes this process the parent of every orphan below it.
 pub fn adopt_orphans() -> io::Result<()> {
-    Ok(nix::sys::prctl::set_child_subreaper(true)?)
+    nix::sys::prctl::set_child_subreaper(true).map_err(|cause| {
+        io::Error::other(format!(
+            "this system lacks subreapers, without which a service's orphans would be lost \
+             (PR_SET_CHILD_SUBREAPER: {}); under gVisor, use a newer runsc",
+            cause.desc()
+        ))
+    })
 }
 
 /// This process's group, if it has a controlling terminal and the group can be named here.
