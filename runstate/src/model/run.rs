@@ -67,6 +67,9 @@ pub struct RunInfo {
     /// Who can control its services.
     #[serde(default)]
     pub controller: Controller,
+    /// Whether a sandbox has denied its launcher the socket for requests.
+    #[serde(default)]
+    pub lacks_socket: bool,
     /// The version of what its launcher says to other commands.
     #[serde(default)]
     pub protocol: u32,
@@ -103,6 +106,7 @@ impl RunInfo {
             attached_to: None,
             detached: false,
             controller: Controller::Host,
+            lacks_socket: false,
             protocol: 0,
             config: None,
             is_shared: false,

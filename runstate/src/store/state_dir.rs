@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::geteuid;
 
 use crate::model::RunId;
+use crate::sys::forbids_writing;
 
 pub(crate) const RUN_PREFIX: &str = "run-";
 pub(crate) const UNNAMED_PREFIX: &str = "new-";
@@ -48,11 +49,24 @@ pub struct StateDir {
 }
 
 impl StateDir {
-    /// `NEO_HARNESS_STATE_DIR`, else `/tmp/neo-harness-<uid>`.
+    /// `NEO_HARNESS_STATE_DIR`, else `/tmp/neo-harness-<uid>`. Where a sandbox keeps that from
+    /// being written, it is in `TMPDIR`.
     pub fn from_env() -> Result<Self, StateError> {
         match std::env::var_os("NEO_HARNESS_STATE_DIR").filter(|path| !path.is_empty()) {
             Some(path) => Self::at(path),
-            None => Self::at(format!("/tmp/neo-harness-{}", geteuid())),
+            None => Self::usual(),
+        }
+    }
+
+    /// `TMPDIR` is the last resort, since shells that differ in it would not see each other's runs.
+    fn usual() -> Result<Self, StateError> {
+        let (tmp, name) = (Path::new("/tmp"), format!("neo-harness-{}", geteuid()));
+        let (usual, other) = (Self::at(tmp.join(&name))?, std::env::temp_dir());
+        let is_closed = || forbids_writing(if usual.path.exists() { &usual.path } else { tmp });
+        if other != tmp && other.is_absolute() && is_closed() {
+            Self::at(other.join(name))
+        } else {
+            Ok(usual)
         }
     }
 

@@ -1,9 +1,12 @@
 //! Facts about this machine, and whether a proof is possible on it.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::{fs, io};
 
 use rand::TryRng;
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
 
 use super::pin::Pin;
 use super::process::{ProcessStatus, read_proc};
@@ -30,6 +33,13 @@ pub(super) fn own_status_field(names: &[&str]) -> Option<String> {
     let status = String::from_utf8_lossy(&status);
     let field = |name: &&str| status.lines().find_map(|line| line.strip_prefix(name));
     Some(names.iter().find_map(field)?.trim().to_owned())
+}
+
+/// It tries a file without a name, since `access` knows nothing of Landlock.
+pub(crate) fn forbids_writing(dir: &Path) -> bool {
+    let trial =
+        rustix::fs::open(dir, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty());
+    matches!(trial, Err(Errno::ROFS | Errno::ACCESS | Errno::PERM))
 }
 
 pub(crate) fn host_name() -> String {

@@ -21,7 +21,9 @@ pub use credentials::{Credentials, as_user_of};
 pub use descriptors::{
     expect_descriptors, make_room_for, readable_among, readable_among_or_room_in,
 };
-pub(crate) use host::{boot_id, host_name, init_start_time, pid_namespace, random_bits};
+pub(crate) use host::{
+    boot_id, forbids_writing, host_name, init_start_time, pid_namespace, random_bits,
+};
 pub use host::{check_support, network_namespace};
 pub(crate) use lock_limit::{can_set_any_lock_limit, lock_limit, set_lock_limit};
 pub use moment::Moment;

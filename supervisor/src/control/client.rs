@@ -103,6 +103,13 @@ impl<'a> Caller<'a> {
         gives_up: &'a mut dyn FnMut() -> bool,
     ) -> Result<Self, String> {
         check_release(run)?;
+        let (title, pid) = (run.title(), run.launcher);
+        if run.lacks_socket {
+            return Err(format!(
+                "{title} takes no requests, since its sandbox forbids Unix sockets\n\
+                 allow them there and start it again; a SIGTERM to pid {pid} ends it"
+            ));
+        }
         Ok(Self {
             dir,
             run,

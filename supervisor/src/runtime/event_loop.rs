@@ -89,7 +89,7 @@ impl Runtime {
         // An anchor's channel, a port's reservation, and the final check's connection.
         expect_descriptors(registry, 3 * plan.services.len());
         let bind = || control::Server::bind(&run.dir.control_socket_path(), registry, CONTROL);
-        let server = (mode != Mode::Library).then(bind).transpose()?;
+        let server = (mode != Mode::Library && !info.lacks_socket).then(bind).transpose()?;
         if info.detached {
             let watch = StateWatch::open(&run.dir).map_err(|cause| {
                 plan.notes.push(format!(

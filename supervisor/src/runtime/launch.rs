@@ -19,6 +19,7 @@ use crate::control;
 use crate::model::{Failure, Mode, single_line};
 use crate::plan::{Plan, ServicePlan, Variables};
 use crate::probe::first_taken;
+use crate::sys;
 
 /// A test script that calls the harness, which calls that script, would otherwise never end.
 const DEEPEST: usize = 16;
@@ -101,6 +102,14 @@ pub fn launch(
     // A library's host turns the loop only while it calls the library.
     if options.mode != Mode::Library {
         info.controller = Controller::Commands;
+    }
+    let unsupported = |cause: &io::Error| cause.kind() == io::ErrorKind::Unsupported;
+    if let Some(cause) = sys::check_unix_sockets().err().filter(unsupported) {
+        if info.detached {
+            let failure = Failure::setup(format!("{cause}, so `down` could not end this run"));
+            return Err(failure.next("use `neo-harness run` or `neo-harness test`, or allow them"));
+        }
+        info.lacks_socket = true;
     }
     info.claims.clone_from(&plan.claims);
     info.is_isolated = plan.network.is_some();

@@ -44,7 +44,8 @@ pub use process::{
 };
 pub use reservation::{claim_ports, join_reservations, reserve_port};
 pub use sockets::{
-    connect_unix, is_own_address, listen_unix, may_have_listener, unix_listener_pid,
+    check_unix_sockets, connect_unix, is_own_address, listen_unix, may_have_listener,
+    unix_listener_pid,
 };
 pub use startup::{inherited, is_in_own_executable, is_secure_execution, use_plain_resolver};
 pub use user_files::{

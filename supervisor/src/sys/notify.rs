@@ -16,6 +16,7 @@ const SCM_MAX_FD: usize = 253;
 /// returns a name for it that fits an address. It moves this process into that directory.
 pub fn bind_notify(path: &Path, only_user: Option<u32>) -> io::Result<(UnixDatagram, PathBuf)> {
     let (dir, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    super::check_unix_sockets()?;
     std::env::set_current_dir(dir)?;
     let socket = UnixDatagram::bind(name)?;
     socket.set_nonblocking(true)?;

@@ -1,5 +1,6 @@
 //! Choosing free ports, and keeping other runs off them.
 
+use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::ops::Range;
@@ -8,6 +9,7 @@ use std::os::unix::net::UnixDatagram;
 
 use neo_harness_runstate::internal::model::Protocol;
 use neo_harness_runstate::internal::sys::make_room_for;
+use nix::fcntl::{FcntlArg, fcntl};
 
 use super::messages::send_with;
 use super::sockets::{can_bind, claim_name};
@@ -45,7 +47,27 @@ fn can_bind_udp(port: u16) -> bool {
 
 /// `None` if a run has reserved it. A reservation holds for both protocols.
 fn claim_port(port: u16) -> io::Result<Option<OwnedFd>> {
-    claim_name(&format!("neo-harness/port/{port}"))
+    match claim_name(&format!("neo-harness/port/{port}")) {
+        Err(cause) if cause.kind() == io::ErrorKind::Unsupported => lock_port(port),
+        claimed => claimed,
+    }
+}
+
+/// Without Unix sockets: a lock on one byte of the network namespace's own file. That can only be
+/// read, so the lock is a shared one, and counts if there is no other.
+fn lock_port(port: u16) -> io::Result<Option<OwnedFd>> {
+    let network = File::open("/proc/self/ns/net")?;
+    let byte = |kind: i32| libc::flock {
+        l_type: kind as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: port.into(),
+        l_len: 1,
+        l_pid: 0,
+    };
+    let mut other = byte(libc::F_WRLCK);
+    fcntl(&network, FcntlArg::F_OFD_SETLK(&byte(libc::F_RDLCK)))?;
+    fcntl(&network, FcntlArg::F_OFD_GETLK(&mut other))?;
+    Ok((i32::from(other.l_type) == libc::F_UNLCK).then(|| network.into()))
 }
 
 /// Reserves those of the ports that no run has.

@@ -16,10 +16,24 @@ fn stream_socket(family: AddressFamily) -> Result<OwnedFd, Errno> {
     socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)
 }
 
+/// Fails in a sandbox that allows Unix sockets only in pairs, as those of coding agents do.
+pub fn check_unix_sockets() -> io::Result<()> {
+    unix_socket().map(drop)
+}
+
+fn unix_socket() -> io::Result<OwnedFd> {
+    stream_socket(AddressFamily::UNIX).map_err(|cause| match cause {
+        Errno::PERM | Errno::ACCESS | Errno::AFNOSUPPORT => {
+            io::Error::new(io::ErrorKind::Unsupported, "this sandbox forbids Unix sockets")
+        }
+        other => other.into(),
+    })
+}
+
 /// Takes a name that all users of this network namespace share, as they share its ports. It is
 /// given up with the descriptor, however its holder ends. `None` if it is taken.
 pub fn claim_name(name: &str) -> io::Result<Option<OwnedFd>> {
-    let socket = stream_socket(AddressFamily::UNIX)?;
+    let socket = unix_socket()?;
     match bind(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?) {
         Ok(()) => Ok(Some(socket)),
         Err(Errno::ADDRINUSE) => Ok(None),
@@ -71,7 +85,7 @@ pub fn unix_listener_pid(path: &Path) -> io::Result<i32> {
 /// It never blocks, and nor does the socket.
 pub fn connect_unix(path: &Path) -> io::Result<UnixStream> {
     let (_file, name) = short_name(path)?;
-    let socket = stream_socket(AddressFamily::UNIX)?;
+    let socket = unix_socket()?;
     rustix::net::connect(&socket, &SocketAddrUnix::new(name)?)?;
     Ok(socket.into())
 }

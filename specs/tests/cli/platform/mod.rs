@@ -2,6 +2,7 @@
 
 mod containers;
 mod other_users;
+mod sandboxes;
 mod service_user;
 mod terminal;
 mod traced;
