@@ -85,6 +85,12 @@ pub struct RunInfo {
     /// Whether it has made that namespace for itself.
     #[serde(default)]
     pub is_isolated: bool,
+    /// If it has, the namespace that it has left, in which it publishes its ports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outer_network: Option<u64>,
+    /// Its services' fixed TCP ports whose numbers do not lead to them out there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub private_ports: Vec<u16>,
     /// What it owns.
     pub claims: Vec<Claim>,
     /// Its launcher's pid. It names the process for people, and is never signalled.
@@ -112,6 +118,8 @@ impl RunInfo {
             is_shared: false,
             network: network_namespace(),
             is_isolated: false,
+            outer_network: None,
+            private_ports: Vec::new(),
             claims: Vec::new(),
             launcher: std::process::id().cast_signed(),
             born: PidScope::here().clone(),

@@ -12,6 +12,10 @@ use libc::{
 use nix::errno::Errno;
 use nix::sys::prctl::{get_dumpable, set_dumpable};
 use nix::unistd::{geteuid, setfsgid, setfsuid};
+use rustix::thread::{
+    CapabilitySet, CapabilitySets, capability_is_in_ambient_set,
+    configure_capability_in_ambient_set, set_capabilities, set_keep_capabilities,
+};
 use serde::{Deserialize, Serialize};
 
 /// Who a child is.
@@ -26,17 +30,40 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Gives up root for good. The calls are raw, because glibc's would also change the threads of
-    /// a parent whose memory this process shares.
+    /// Gives up root for good, but for what `pass_on_low_ports` has given. The calls are raw,
+    /// because glibc's would also change the threads of a parent whose memory this process shares.
     pub(super) fn assume(&self) -> Result<(), Errno> {
         let Self { uid, gid, ref groups } = *self;
+        let keeps_low_ports = capability_is_in_ambient_set(LOW_PORTS) == Ok(true)
+            && set_keep_capabilities(true).is_ok();
         // SAFETY: the list is as long as its length says, and the rest are numbers.
         unsafe {
             Errno::result(libc::syscall(SYS_setgroups, groups.len(), groups.as_ptr()))?;
             Errno::result(libc::syscall(SYS_setresgid, gid, gid, gid))?;
-            Errno::result(libc::syscall(SYS_setresuid, uid, uid, uid)).map(drop)
+            Errno::result(libc::syscall(SYS_setresuid, uid, uid, uid))?;
         }
+        if keeps_low_ports {
+            keep_only(LOW_PORTS)?;
+            pass_on_low_ports();
+        }
+        Ok(())
     }
+}
+
+const LOW_PORTS: CapabilitySet = CapabilitySet::NET_BIND_SERVICE;
+
+/// Gives up every other capability.
+pub fn keep_only(kept: CapabilitySet) -> Result<(), Errno> {
+    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: kept };
+    set_capabilities(None, sets).map_err(|cause| Errno::from_raw(cause.raw_os_error()))
+}
+
+/// If this thread may listen on ports below 1024, so may all that it starts, as any user.
+pub fn pass_on_low_ports() {
+    let _ = rustix::thread::capabilities(None).and_then(|own| {
+        set_capabilities(None, CapabilitySets { inheritable: own.inheritable | LOW_PORTS, ..own })?;
+        configure_capability_in_ambient_set(LOW_PORTS, true)
+    });
 }
 
 /// When anything that shares this process's memory changes its ids, the kernel closes the process

@@ -17,7 +17,7 @@ mod survey;
 mod worktree;
 
 pub use child::{Child, Grouping, IgnoredSignals, SignalSetup, SpawnError, SpawnSpec, SpawnStep};
-pub use credentials::{Credentials, as_user_of};
+pub use credentials::{Credentials, as_user_of, keep_only, pass_on_low_ports};
 pub use descriptors::{
     expect_descriptors, make_room_for, readable_among, readable_among_or_room_in,
 };

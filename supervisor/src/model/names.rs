@@ -179,3 +179,41 @@ pub const PROSE: Names = Names(
 
 /// Variables that differ between any two commands, and are no setting.
 pub const SHELL_VARIABLES: Names = Names("_ OLDPWD PWD SHLVL");
+
+/// Where database servers have their Unix sockets: the directory, how their names begin if it holds
+/// other things too, and the server's usual port.
+pub const DATABASE_SOCKETS: &[(&str, &str, u16)] = &[
+    ("/run/mariadb", "", 3306),
+    ("/run/memcached", "", 11211),
+    ("/run/mongodb", "", 27017),
+    ("/run/mysql", "", 3306),
+    ("/run/mysqld", "", 3306),
+    ("/run/postgresql", "", 5432),
+    ("/run/redis", "", 6379),
+    ("/run/valkey", "", 6379),
+    ("/tmp", ".s.PGSQL.", 5432),
+    ("/tmp", "mysql", 3306),
+    ("/var/lib/mysql", "mysql", 3306),
+];
+
+/// The port that a URL with this scheme means if it names none.
+pub const SCHEME_PORTS: &[(&str, u16)] = &[
+    ("amqp", 5672),
+    ("http", 80),
+    ("https", 443),
+    ("mariadb", 3306),
+    ("memcached", 11211),
+    ("mongodb", 27017),
+    ("mqtt", 1883),
+    ("mysql", 3306),
+    ("mysql2", 3306),
+    ("nats", 4222),
+    ("postgres", 5432),
+    ("postgresql", 5432),
+    ("redis", 6379),
+    ("rediss", 6379),
+    ("smtp", 25),
+    ("valkey", 6379),
+    ("ws", 80),
+    ("wss", 443),
+];

@@ -18,20 +18,7 @@ impl Plan {
         self.exported_from(&self.variables)
     }
 
-    /// The same outside an isolated run, given the host's port for each variable that has one.
-    /// Any other port would be a stranger's there, and is left out.
-    pub fn exported_outside(&self, published: &BTreeMap<String, u16>) -> BTreeMap<String, String> {
-        let mut variables = self.variables.clone();
-        for (name, _) in self.services.iter().flat_map(|it| it.ports.variables(&it.rules.name)) {
-            match published.get(&name) {
-                Some(port) => variables.export([(name, port.to_string())]),
-                None => variables.unset_until_known(&name),
-            }
-        }
-        self.exported_from(&variables)
-    }
-
-    fn exported_from(&self, variables: &Variables) -> BTreeMap<String, String> {
+    pub(super) fn exported_from(&self, variables: &Variables) -> BTreeMap<String, String> {
         let (scope, failed) = self.test_scope(variables);
         let mut additions = scope.additions();
         additions.retain(|name, _| failed.iter().all(|(failed, _)| failed != name));

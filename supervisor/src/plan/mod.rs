@@ -19,6 +19,7 @@ mod hazards;
 mod invariants;
 mod names;
 mod network;
+mod outside;
 mod patterns;
 mod ports;
 mod probes;

@@ -10,8 +10,9 @@ use neo_harness_runstate::internal::sys::{check_support, network_namespace};
 use neo_harness_runstate::{Finding, StateDir, Sweep, SweepError, Verdict};
 
 use super::event_loop::Runtime;
+use super::isolation::{join, refuse_strangers};
 use super::log_dir::{LogLocks, take_logs, unwritable};
-use super::network::{isolate, join};
+use super::network::isolate;
 use super::options::{RunOptions, Work};
 use super::reload::Reload;
 use super::triggers::Triggers;
@@ -113,6 +114,14 @@ pub fn launch(
     }
     info.claims.clone_from(&plan.claims);
     info.is_isolated = plan.network.is_some();
+    if info.is_isolated {
+        (info.outer_network, info.private_ports) = (info.network, plan.private_ports());
+    }
+    if matches!(&options.work, Work::Stack(it) if it.overrides.isolate.is_none())
+        && options.mode == Mode::Client
+    {
+        refuse_strangers(&info)?;
+    }
     let publishes_all = is_shared || matches!(options.mode, Mode::Detached | Mode::Client);
     let network = info.is_isolated.then(|| isolate(&mut plan, publishes_all)).transpose()?;
     if let Work::Exec(_, run) = &options.work

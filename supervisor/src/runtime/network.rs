@@ -1,4 +1,4 @@
-//! A run's private network: making it, joining it, and the ports that lead in and out.
+//! The ports that lead into and out of a run's private network.
 
 use std::collections::BTreeMap;
 use std::io::{self, PipeWriter};
@@ -6,9 +6,10 @@ use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use neo_harness_runstate::internal::model::{Port, Protocol, RunInfo};
+use neo_harness_runstate::internal::model::{Port, Protocol};
 use neo_harness_runstate::internal::sys::readable_among;
 
+use super::isolation::enter;
 use super::relay::Relay;
 use crate::model::{Failure, describe_process};
 use crate::plan::{Plan, ServicePlan};
@@ -28,6 +29,8 @@ pub struct Network {
     published: BTreeMap<String, u16>,
     /// The routes whose port inside follows a variable.
     followed: BTreeMap<String, Route>,
+    /// The host's port for each that only a probe names.
+    probed: BTreeMap<u16, u16>,
 }
 
 /// Moves this process into a new network. It must have one thread.
@@ -68,55 +71,6 @@ pub fn isolate(plan: &mut Plan, publishes_all: bool) -> Result<(Network, Vec<Rel
     Ok((network, relays))
 }
 
-fn enter(plan: &Plan) -> Result<(), Failure> {
-    let has_own_users = sys::enter_new_network().map_err(denied)?;
-    sys::set_up_network().map_err(denied)?;
-    if has_own_users {
-        sys::drop_capabilities().map_err(denied)?;
-        if let Some(service) = plan.services.iter().find(|service| service.user_name().is_some()) {
-            let name = &service.rules.name;
-            let refusal = format!(
-                "{name} has a `user`, which the user namespace that --isolate needs here cannot map"
-            );
-            return Err(Failure::setup(refusal).detail("next", "run as an ordinary user, give root CAP_SYS_ADMIN (docker run --cap-add SYS_ADMIN), or pass --no-isolate"));
-        }
-    }
-    Ok(())
-}
-
-fn denied(cause: io::Error) -> Failure {
-    let (why, cure) = match cause.raw_os_error() {
-        Some(libc::ENOSPC | libc::EUSERS) => (
-            "the limit on namespaces is 0, or has been reached",
-            "raise the sysctls user.max_user_namespaces and user.max_net_namespaces",
-        ),
-        Some(libc::EPERM | libc::EACCES) if sys::apparmor_restricts_namespaces() => (
-            "AppArmor restricts user namespaces, as on Ubuntu 24.04",
-            "run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`",
-        ),
-        Some(libc::EPERM | libc::EACCES | libc::ENOSYS) => (
-            "namespaces are denied here, most likely by a container's seccomp filter",
-            "start the container with `--security-opt seccomp=unconfined`",
-        ),
-        _ => ("the kernel made no namespace", "use a kernel that has user and network namespaces"),
-    };
-    Failure::setup(format!("cannot isolate the run: {cause}"))
-        .detail("cause", why)
-        .detail("next", format!("{cure}, or pass --no-isolate"))
-}
-
-/// Moves this process into the network of a run that is isolated, or nested in one that is.
-pub fn join(run: &RunInfo) -> Result<(), Failure> {
-    match run.network {
-        Some(network) if (run.is_isolated || run.parent.is_some()) && !run.shares_network() => {
-            sys::join_network(run.launcher, network).map_err(|cause| {
-                Failure::setup(format!("cannot enter the network of {}: {cause}", run.title()))
-            })
-        }
-        _ => Ok(()),
-    }
-}
-
 impl Network {
     fn listen_on_host(
         &mut self,
@@ -132,14 +86,14 @@ impl Network {
             if let Some(pair) = pairs.iter().find(|pair| Some(pair.inside) == inside) {
                 self.published.insert(variable, pair.host);
             } else if publishes_all {
-                let (from, _reservation) =
-                    sys::reserve_port(Protocol::Tcp, |_| false).map_err(|cause| {
-                        Failure::setup(format!("cannot find a free port for {variable}: {cause}"))
-                    })?;
-                let route = Route { from, to: inside.unwrap_or(0) };
-                routes.push((route, listen(from)?));
-                self.published.insert(variable.clone(), from);
+                let route = add_route(&mut routes, inside.unwrap_or(0))?;
+                self.published.insert(variable.clone(), route.from);
                 self.followed.insert(variable, route);
+            }
+        }
+        for port in plan.probed_ports() {
+            if publishes_all && routes.iter().all(|(route, _)| route.to != port) {
+                self.probed.insert(port, add_route(&mut routes, port)?.from);
             }
         }
         Ok(routes)
@@ -156,7 +110,7 @@ impl Network {
                 let _ = route.send(channel, &[]);
             }
         }
-        plan.exported_outside(&self.published)
+        plan.exported_outside(&self.published, &self.probed)
     }
 
     /// Each becomes readable if its relay ends.
@@ -173,6 +127,15 @@ impl Network {
         (self.inbound, self.outbound) = (None, None);
         Some(Failure::setup("the run's relay was killed, so its ports lead nowhere"))
     }
+}
+
+/// From a free port of the host.
+fn add_route(routes: &mut Vec<(Route, Vec<TcpListener>)>, to: u16) -> Result<Route, Failure> {
+    let (from, _reservation) = sys::reserve_port(Protocol::Tcp, |_| false).map_err(|cause| {
+        Failure::setup(format!("cannot find a free port to publish on: {cause}"))
+    })?;
+    routes.push((Route { from, to }, listen(from)?));
+    Ok(Route { from, to })
 }
 
 fn listen(port: u16) -> Result<Vec<TcpListener>, Failure> {

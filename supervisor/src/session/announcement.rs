@@ -45,25 +45,27 @@ pub(super) fn ready_env(run: &RunView) -> Result<&Env, String> {
     run.env.as_ref().ok_or_else(|| format!("{} is not ready yet", run.info.title()))
 }
 
-/// Outside an isolated run, the variables name the published ports.
+/// Where an isolated run was started, the variables name the published ports. In any other network
+/// but its own, a run's ports would lead to whoever has them there.
 fn env_in(run: &RunView, network: Option<u64>) -> Result<&Env, String> {
-    let inside = ready_env(run)?;
+    let (inside, info) = (ready_env(run)?, &run.info);
+    let (title, id) = (info.title(), info.id);
     match &run.terms.outside_env {
         _ if !is_outside(run, network) => Ok(inside),
-        Some(outside) => Ok(outside),
-        // Its ports would lead to whoever has them here.
-        None => Err(format!(
-            "{} is inside another run's private network, and publishes no port\n\
-             `neo-harness exec --run {}` runs a command in there",
-            run.info.title(),
-            run.info.id
+        Some(outside) if info.outer_network.is_none_or(|it| Some(it) == network) => Ok(outside),
+        _ if info.parent.is_some() => Err(format!(
+            "{title} is in another run's network, and publishes no port here\n\
+             `neo-harness exec --run {id}` runs a command in there"
+        )),
+        _ => Err(format!(
+            "{title} is in another network, so its ports lead elsewhere here\n\
+             run this where that run was started, and not inside an isolated run"
         )),
     }
 }
 
-/// Whether the run is isolated, or nested in one that is, and `network` is another.
 fn is_outside(RunView { info, .. }: &RunView, network: Option<u64>) -> bool {
-    (info.is_isolated || info.parent.is_some()) && info.network.is_some() && info.network != network
+    info.network.is_some() && info.network != network
 }
 
 #[derive(Debug, Serialize, Deserialize)]

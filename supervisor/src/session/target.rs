@@ -21,7 +21,7 @@ use crate::machine::Purpose;
 use crate::model::Mode;
 use crate::plan::{ExecRequest, Overrides, Plan, StackRequest, TestChoice, Variables};
 use crate::report::{Terminal, Tone};
-use crate::runtime::{AttachedRun, RunOptions, Triggers, Work};
+use crate::runtime::{AttachedRun, RunOptions, Triggers, Work, refuse_strangers};
 
 pub enum Target {
     /// A new run.
@@ -196,6 +196,9 @@ impl Finder<'_> {
                 Ok(Found::Live(journal.view().clone().into()))
             }
             Mode::Client => {
+                if request.overrides.isolate.is_none() {
+                    refuse_strangers(&journal.view().info)?;
+                }
                 let checks = ExecRequest::Checks { deadline: self.triggers.time_limit };
                 self.attach(journal, checks, Purpose::Client)
             }

@@ -8,6 +8,8 @@ use std::{fs, io};
 use nix::errno::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
+use super::privileges::FIRST_OPEN_PORT;
+
 const SIOCBRADDBR: libc::c_ulong = 0x89a0;
 const LOOPBACK_INDEX: i32 = 1;
 const BRIDGE: &CStr = c"offline0";
@@ -26,7 +28,7 @@ pub fn set_up_network() -> io::Result<()> {
     let _ = add_ipv6_address();
     // In a kernel without bridges, an alias of loopback is enough for AI_ADDRCONFIG.
     let _ = add_bridge(&socket).or_else(|_| add_ipv4_address(&socket, c"lo:offline"));
-    let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    let _ = fs::write(FIRST_OPEN_PORT, "0");
     Ok(())
 }
 

@@ -8,9 +8,11 @@ mod files;
 mod interfaces;
 mod listeners;
 mod messages;
+mod mounts;
 mod namespace;
 mod notify;
 mod ports;
+mod privileges;
 mod process;
 mod reservation;
 mod sock_diag;
@@ -30,13 +32,16 @@ pub use files::{
 pub use interfaces::{set_up_network, unrouted_attempts};
 pub use listeners::{Listener, holds_among_first, listeners, sockets_of};
 pub use messages::{receive_with, send_with};
+pub use mounts::{cover, enter_own_mounts};
 pub use namespace::{
-    apparmor_restricts_namespaces, drop_capabilities, enter_new_network, join_network,
+    apparmor_restricts_namespaces, enter_new_network, enter_new_users, has_mapped_users,
+    join_mounts, join_network,
 };
 pub use notify::{bind_notify, receive_notification};
 pub use ports::{
     addresses_of, connect, connect_any, is_full_queue, listen_on_loopback, open_connection,
 };
+pub use privileges::{Privileges, settle_capabilities};
 pub use process::{
     ChildEvent, SignalQueue, adopt_orphans, can_have_descriptors, die_by, exit_now, fork,
     has_children, is_ignored, next_child_event, own_executable, reap_orphan, restore_default,
@@ -44,7 +49,7 @@ pub use process::{
 };
 pub use reservation::{claim_ports, join_reservations, reserve_port};
 pub use sockets::{
-    check_unix_sockets, connect_unix, is_own_address, listen_unix, may_have_listener,
+    check_unix_sockets, connect_unix, is_own_address, is_served, listen_unix, may_have_listener,
     unix_listener_pid,
 };
 pub use startup::{inherited, is_in_own_executable, is_secure_execution, use_plain_resolver};

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use nix::sys::socket::getsockopt;
@@ -88,6 +88,12 @@ pub fn connect_unix(path: &Path) -> io::Result<UnixStream> {
     let socket = unix_socket()?;
     rustix::net::connect(&socket, &SocketAddrUnix::new(name)?)?;
     Ok(socket.into())
+}
+
+/// Whether a server has this socket. It does not notice, since the wrong type cannot connect.
+pub fn is_served(path: &Path) -> bool {
+    let trial = UnixDatagram::unbound().and_then(|socket| socket.connect(path));
+    trial.is_err_and(|cause| cause.raw_os_error() == Some(libc::EPROTOTYPE))
 }
 
 /// The listener never blocks.

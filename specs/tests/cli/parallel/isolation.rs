@@ -100,10 +100,10 @@ fn ordinary_user_has_the_same_edit_loop_and_no_capabilities() {
 }
 
 #[test]
-fn user_works_inside_unless_that_takes_a_user_namespace() {
+fn user_works_inside_unless_root_cannot_map_it() {
     world!(root);
     api_config("isolate = true", "user = 'nobody'");
-    let limited = shell("setpriv --bounding-set -sys_admin neo-harness run -- true");
+    let limited = shell("setpriv --bounding-set -sys_admin,-setuid neo-harness run -- true");
     limited.exits(125).says("api has a `user`").says("--no-isolate");
     assert!(!started("api"));
     passes("");

@@ -1,6 +1,8 @@
 //! Several runs on one machine.
 
 mod hooks;
+mod isolated_ports;
+mod isolated_sockets;
 mod isolation;
 mod lanes;
 mod lineage;

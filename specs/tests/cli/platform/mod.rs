@@ -1,5 +1,6 @@
 //! Terminals, users, debuggers and containers around a run.
 
+mod capabilities;
 mod containers;
 mod other_users;
 mod sandboxes;
