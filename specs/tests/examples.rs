@@ -191,6 +191,37 @@ fn a_broken_migration_fails_the_run_with_the_databases_words() {
     Checkout::new().fails(&script, 125, r#"relation "missing" does not exist"#);
 }
 
+/// With the example up, an edit of `test` restarts nothing, the tests fail with `words` after the
+/// `bug`, and what the first command has stored is still there for the second.
+#[track_caller]
+fn edit_loop(example: &str, test: &str, bug: &str, words: &str, [store, check]: [&str; 2]) {
+    let script = format!(
+        r#"cd examples/{example}
+        neo-harness up
+        neo-harness exec -- sh -c '{store}'
+        echo >>{test}
+        neo-harness exec -- true
+        neo-harness status --json | grep '"starts": *2' && exit 97
+        {bug}
+        neo-harness test && exit 98
+        neo-harness exec -- sh -c '{check}'
+        neo-harness down
+        {AWAIT_LAUNCHER}"#
+    );
+    Checkout::new().passes(&script, words);
+}
+
+#[test]
+fn a_live_example_is_tested_as_it_is_now_and_keeps_its_data() {
+    let redis = ["redis-cli -p $REDIS_PORT set a b", "redis-cli -p $REDIS_PORT get a | grep -x b"];
+    edit_loop("node-redis", "api.test.mjs", "sed -i s/INCR/DECR/ api.mjs", "fail 1", redis);
+    edit_loop("outage", "test_outage.py", "sed -i s/503/500/ note_server.py", "FAIL: ", redis);
+    let postgres = [r#"psql -c "CREATE TABLE kept ()""#, r#"psql -c "TABLE kept""#];
+    edit_loop("postgres-nginx", "test_notes.py", "sed -i s/CREATED/GONE/ app.py", "410", postgres);
+    // Its test is built with the server, so an edit of that would rebuild both.
+    edit_loop("hello", "README.md", "sed -i s/Hello/Bye/ server.rs", "Bye", ["true"; 2]);
+}
+
 #[test]
 fn the_npm_script_passes() {
     Checkout::new().passes("cd examples/node-redis; npm run smoke", "pass 3");

@@ -6,6 +6,7 @@ mod common;
 mod config;
 mod control;
 mod ending;
+mod freshness;
 mod ownership;
 mod parallel;
 mod platform;

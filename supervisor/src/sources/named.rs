@@ -72,7 +72,7 @@ fn paths_among(words: &[String]) -> Vec<PathBuf> {
 
 fn expand(word: &str, env: &HashMap<&str, &str>) -> String {
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)\$\{(\w+)(?::-([[:print:]&&[^}]]*))?\}|\$(\w+)").expect("it is valid")
+        Regex::new(r"\$\{([[:word:]]+)(?::-([^}]*))?\}|\$([[:word:]]+)").expect("it is valid")
     });
     let value = |found: &Captures<'_>| {
         let name = found.get(1).or(found.get(3)).map_or("", |name| name.as_str());

@@ -52,6 +52,8 @@ struct Walk<'a> {
     rules: Vec<Gitignore>,
     found: BTreeMap<PathBuf, Kind>,
     seen: usize,
+    /// The directories outside the checkout that links have led to.
+    followed: Vec<PathBuf>,
 }
 
 /// The paths count from the root.
@@ -69,6 +71,7 @@ pub fn list(scope: &Scope) -> Result<BTreeMap<PathBuf, Kind>, String> {
         rules: vec![GitignoreBuilder::new("").build_global().0],
         found: BTreeMap::new(),
         seen: 0,
+        followed: Vec::new(),
     };
     if let Some(git) = git {
         walk.found
@@ -129,7 +132,7 @@ impl Walk<'_> {
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 
-    /// `kind` is what code is in this directory. Links to directories are not followed.
+    /// `kind` is what code is in this directory.
     fn read(&mut self, dir: &Path, mut kind: Kind) -> Result<(), String> {
         let entries: Vec<_> =
             fs::read_dir(self.scope.root.join(dir)).into_iter().flatten().flatten().collect();
@@ -144,7 +147,7 @@ impl Walk<'_> {
                 Some(".git") if dir != "" && is_worktree(&entry.path()) => return Ok(()),
                 Some(".git") => {}
                 Some("pyvenv.cfg" | "CACHEDIR.TAG") if dir != "" => kind = Kind::Listed,
-                _ => names.push((entry.file_name(), entry.file_type().is_ok_and(|it| it.is_dir()))),
+                _ => names.extend(entry.file_type().map(|it| (entry.file_name(), it))),
             }
         }
         if kind == Kind::Listed && !self.is_named_by_a_pattern(dir) {
@@ -154,15 +157,25 @@ impl Walk<'_> {
             self.found.insert(dir.join(".gitignore"), Kind::Guide);
             self.add_rules(dir, &self.scope.root.join(dir).join(".gitignore"));
         }
-        for (name, is_dir) in names {
+        for (name, file_type) in names {
             let (path, name) = (dir.join(&name), name.to_string_lossy());
-            match is_dir {
+            match file_type.is_dir() || file_type.is_symlink() && self.follows(&path) {
                 true => self.enter(&path, &name, kind)?,
                 false => self.note(path, &name, kind),
             }
         }
         self.rules.truncate(depth);
         Ok(())
+    }
+
+    /// A link is followed to a directory that is not read in any other way, so there is no loop.
+    fn follows(&mut self, link: &Path) -> bool {
+        let target = fs::canonicalize(self.scope.root.join(link)).ok().filter(|it| it.is_dir());
+        let is_new = |target: &PathBuf| {
+            let mut known = self.followed.iter().chain([&self.scope.root]);
+            !known.any(|dir| target.starts_with(dir) || dir.starts_with(target))
+        };
+        target.filter(is_new).map(|target| self.followed.push(target)).is_some()
     }
 
     fn enter(&mut self, dir: &Path, name: &str, outer: Kind) -> Result<(), String> {

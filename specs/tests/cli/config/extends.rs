@@ -149,5 +149,5 @@ fn edit_of_an_extended_file_is_a_changed_config() {
     write("base.toml", "env.A = 2");
     harness("exec -- true").exits(0).says("has changed");
     shell("rm base.toml; mkfifo base.toml").exits(0);
-    harness("exec -- true").exits(0).says("has changed");
+    harness("exec -- true").exits(125).says("base.toml: it is a pipe");
 }

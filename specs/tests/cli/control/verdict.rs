@@ -41,9 +41,8 @@ fn failed_start_fails_an_exec_until_it_is_made_up_for() {
     detach(FRAGILE_API);
     write("test.sh", FAILED_RESTART);
     harness("exec -- sh test.sh").exits(125).prints("got 125");
-    harness("exec -- true").exits(125).says("api");
-    harness("start api").exits(0);
-    harness("exec -- true").exits(0);
+    harness("exec --stale-ok -- true").exits(125).says("api");
+    harness("exec -- true").exits(0).says("restarted api");
     harness("down").exits(0);
 }
 

@@ -33,18 +33,3 @@ fn lane_or_else_the_nearest_config_chooses_but_never_for_down() {
     assert!(runs("").iter().any(|run| run["config"] == format!("{CHECKOUT}/smoke.toml")));
     harness("down --all").exits(0);
 }
-
-#[test]
-fn using_a_run_whose_config_has_changed_gives_a_warning() {
-    world!();
-    let file = format!("{}\n[test]\ncommand = 'true'", stack("api"));
-    config(&file);
-    detach("");
-    config(&file);
-    harness("test").exits(0).omits("has changed");
-    config(&file.replace("fixture api", "fixture api2"));
-    for command in ["test", "exec -- true", "restart api", "up --attach"] {
-        harness(command).exits(0).says("smoke.toml has changed");
-    }
-    harness("down").exits(0).omits("has changed");
-}

@@ -158,10 +158,10 @@ fn a_failed_exec_shows_the_errors_of_its_own_time_and_its_run_keeps_its_logs() {
     world!();
     config(&talker("api", &(TRACES[6].1.to_owned() + &requests(300))));
     let run = detach("");
-    let github = "GITHUB_ACTIONS=true GITHUB_STEP_SUMMARY=summary.md";
+    let github = "GITHUB_ACTIONS=true GITHUB_STEP_SUMMARY=/tmp/summary.md";
     let test = failing_after(&["api"]);
     let failed = shell(format!("{github} neo-harness exec --junit junit.xml {test}")).exits(1);
-    for report in [&failed.stderr, &read("junit.xml"), &read("summary.md")] {
+    for report in [&failed.stderr, &read("junit.xml"), &read("/tmp/summary.md")] {
         assert!(
             report.contains("api | ZeroDivisionError") && !report.contains("booted"),
             "{report}"
