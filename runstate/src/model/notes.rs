@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::stop::StopOutcome;
 use crate::sys::Moment;
 
-/// How far an anchor had come. It is kept only for a record with `spare` or a stop command.
+/// How far an anchor had come. It is kept only where a sweep would need it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AnchorProgress {

@@ -48,6 +48,9 @@ pub struct RecordDetails {
     pub stop_ms: Option<u64>,
     /// The number of the signal that asks it to stop.
     pub stop_signal: Option<i32>,
+    /// `false` if only the program is asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_group: Option<bool>,
     /// Detached descendants with one of these texts in their command line are left running.
     pub spare: Vec<String>,
     /// Where `pgid` has its meaning.
@@ -112,18 +115,20 @@ impl Record {
         self.details.grace_ms = millis(policy.grace);
         self.details.stop_ms = millis(policy.time_allowed());
         self.details.stop_signal = Some(policy.signal as i32);
+        self.details.stop_group = (!policy.asks_group).then_some(false);
         self
     }
 
     /// How the group is stopped, with the defaults for what the record does not say.
     #[doc(hidden)]
     pub fn stop_policy(&self) -> StopPolicy {
-        let RecordDetails { grace_ms, stop_ms, stop_signal, .. } = self.details;
+        let RecordDetails { grace_ms, stop_ms, stop_signal, stop_group, .. } = self.details;
         let signal = stop_signal.and_then(|number| Signal::try_from(number).ok());
         let grace = grace_ms.map_or(DEFAULT_GRACE, Duration::from_millis);
         let timeout = Duration::from_millis(stop_ms.unwrap_or(0)).saturating_sub(grace);
         let command = (!timeout.is_zero()).then_some(());
-        StopPolicy { signal: signal.unwrap_or(Signal::SIGINT), grace, command, timeout }
+        let (signal, asks_group) = (signal.unwrap_or(Signal::SIGINT), stop_group != Some(false));
+        StopPolicy { signal, asks_group, grace, command, timeout }
     }
 }
 

@@ -19,6 +19,8 @@ pub struct StopPolicy<C = ()> {
     /// The signal that asks.
     #[serde(with = "signal_number")]
     pub signal: Signal,
+    /// Whether the program's descendants get it too. If not, they are the program's to stop.
+    pub asks_group: bool,
     /// The time between asking and killing.
     pub grace: Duration,
     /// What the child's anchor runs first.
@@ -30,12 +32,13 @@ pub struct StopPolicy<C = ()> {
 impl<C> StopPolicy<C> {
     /// Asks with `signal`, and kills after `grace`.
     pub fn new(signal: Signal, grace: Duration) -> Self {
-        Self { signal, grace, command: None, timeout: Duration::ZERO }
+        Self { signal, asks_group: true, grace, command: None, timeout: Duration::ZERO }
     }
 
     /// The same with the command in another form.
     pub fn with_command<D>(&self, command: Option<D>) -> StopPolicy<D> {
-        StopPolicy { signal: self.signal, grace: self.grace, command, timeout: self.timeout }
+        let Self { signal, asks_group, grace, timeout, .. } = *self;
+        StopPolicy { signal, asks_group, grace, command, timeout }
     }
 
     /// What matters to those who do not run the command.

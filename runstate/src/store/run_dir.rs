@@ -126,12 +126,8 @@ impl RunDir {
         serde_json::from_slice(&json).unwrap_or_default()
     }
 
-    pub(crate) fn read_notes(path: &Path, record: &Record) -> AnchorNotes {
-        let keeps_progress =
-            !record.details.spare.is_empty() || record.details.stop_command.is_some();
-        let progress =
-            if keeps_progress { Self::read_progress(path) } else { AnchorProgress::default() };
-        AnchorNotes { stop: Self::read_note(path), progress }
+    pub(crate) fn read_notes(path: &Path) -> AnchorNotes {
+        AnchorNotes { stop: Self::read_note(path), progress: Self::read_progress(path) }
     }
 
     /// Whether the launcher holds its lock. A lock that cannot be probed counts as held.

@@ -119,8 +119,8 @@ fn judge(options: &Sweep, cases: &mut [Case], ignore_locks: bool) {
     if open.is_empty() {
         return;
     }
-    for (record, case) in &mut open {
-        case.notes = RunDir::read_notes(&case.path, record);
+    for (_, case) in &mut open {
+        case.notes = RunDir::read_notes(&case.path);
     }
     let noted = open.iter().map(|(record, case)| (&**record, Some(&case.notes)));
     let proofs = prove_all(&noted.collect::<Vec<_>>());
@@ -177,7 +177,7 @@ impl Case {
     /// Call it once the anchor is gone.
     fn look_for_missed_stop_command(&mut self, record: &Record) {
         let Some(command) = &record.details.stop_command else { return };
-        let AnchorNotes { stop, progress } = RunDir::read_notes(&self.path, record);
+        let AnchorNotes { stop, progress } = RunDir::read_notes(&self.path);
         if stop.is_none() && !progress.has_run_stop_command {
             self.finding.missed_stop_command = Some(command.clone());
         }

@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use super::owned::{Owned, PinnedProcess, Subreaper};
 use super::signals::FREEZING;
 use crate::model::{ANCHOR_NAME, LONGEST_WAIT, Process, StopOutcome, StopPolicy};
-use crate::sys::{Pin, Survey, readable_among};
+use crate::sys::{Activity, Pin, Survey, readable_among};
 
 /// What outlives SIGKILL by this long is named as a survivor.
 pub const SURVIVAL: Duration = Duration::from_secs(2);
@@ -96,7 +96,8 @@ impl Ladder {
         self.fallback = Some(signal);
     }
 
-    /// Notes that this whole group has had the signal, so that none of it gets a second.
+    /// Notes that this whole group has had the signal, so that none of it gets a second. Where the
+    /// policy asks no group, that is its leader alone.
     pub fn count_as_asked(&mut self, group: i32) {
         self.signalled_group = Some(group);
     }
@@ -175,7 +176,10 @@ impl Ladder {
             Stage::Ask { everyone_at, until } => {
                 let everyone = everyone_at.take_if(|at| now >= *at).is_some();
                 next = next.min(*until);
-                self.ask_newcomers(everyone);
+                match self.policy.asks_group {
+                    true => self.ask_newcomers(everyone),
+                    false => self.ask_program(),
+                }
             }
             Stage::Kill { until } if now >= *until && self.kills >= FEWEST_KILLS => {
                 return self.give_up();
@@ -233,6 +237,22 @@ impl Ladder {
             } else if groups.contains(&status.group) {
                 ask(&member.pin, fallback.filter(|_| status.ignores(signal)).unwrap_or(signal));
                 member.was_asked = true;
+            }
+        }
+    }
+
+    /// Asks the program alone. Once it is gone, each orphan is asked in its place.
+    fn ask_program(&mut self) {
+        let living: HashSet<i32> = self.targets().map(|member| member.pin.pid()).collect();
+        let program = self.owned.program().filter(|pid| living.contains(pid));
+        for member in self.owned.members.iter_mut().filter(|member| member.must_stop()) {
+            let pid = member.pin.pid();
+            let is_due = program.map_or(!living.contains(&member.status.parent), |it| it == pid);
+            if is_due && !member.was_asked && Some(pid) != self.signalled_group {
+                ask(&member.pin, self.policy.signal);
+                member.was_asked = true;
+            } else if member.status.activity == Activity::Frozen {
+                member.pin.signal(Signal::SIGCONT);
             }
         }
     }
@@ -322,7 +342,7 @@ impl Owned {
     /// Sends the record's stop signal, by default SIGINT, waits up to `grace`, and then sends
     /// SIGKILL until nothing is left. Returns the moment that everything is gone.
     pub fn stop(self, grace: Duration) -> StopOutcome {
-        let policy = StopPolicy::new(self.stop_signal, grace);
+        let policy = StopPolicy { grace, ..self.policy.with_command(None) };
         Ladder::run_all(vec![Ladder::start(self, policy)]).remove(0)
     }
 }

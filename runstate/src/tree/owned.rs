@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use crate::model::{AnchorProgress, Mark, Record};
+use crate::model::{AnchorProgress, DEFAULT_GRACE, Mark, Record, StopPolicy};
 use crate::sys::{self, Child, Pin, ProcessStatus, Survey};
 
 /// Processes that are proven to belong together, and so may be stopped. Each is pinned, so an id
@@ -25,8 +25,8 @@ pub struct Owned {
     pub(crate) suspects: Vec<i32>,
     /// Ours at the last look, but no pin could be had.
     pub(crate) unpinned: Vec<i32>,
-    /// What its record says to ask with.
-    pub(super) stop_signal: Signal,
+    /// How its record says to stop it.
+    pub(super) policy: StopPolicy,
     /// The recorded id, whose group and session are searched.
     id: Option<i32>,
     /// Reaped members whose groups may live on.
@@ -108,7 +108,7 @@ impl Owned {
             members: Vec::new(),
             suspects: Vec::new(),
             unpinned: Vec::new(),
-            stop_signal: Signal::SIGINT,
+            policy: StopPolicy::new(Signal::SIGINT, DEFAULT_GRACE),
             id,
             reaped_leaders: Vec::new(),
             sparing: SpareRules { texts: spare.to_vec(), session, program: None },
@@ -117,16 +117,19 @@ impl Owned {
         }
     }
 
+    fn of_record(record: &Record, subreaper: Subreaper, id: Option<i32>, session: i32) -> Self {
+        let owned = Self::new(subreaper, id, &record.details.spare, session);
+        Self { policy: record.stop_policy(), ..owned }
+    }
+
     pub(crate) fn anchor(record: &Record, anchor: PinnedProcess) -> Self {
         let (id, session) = (Some(record.pgid().get()), anchor.status.session);
-        let owned = Self::new(Subreaper::Anchor(anchor.pin), id, &record.details.spare, session);
-        Self { stop_signal: record.stop_policy().signal, ..owned }
+        Self::of_record(record, Subreaper::Anchor(anchor.pin), id, session)
     }
 
     pub(crate) fn group(record: &Record, marked: PinnedProcess) -> Self {
         let (id, session) = (Some(record.pgid().get()), marked.status.session);
-        let mut owned = Self::new(Subreaper::None, id, &record.details.spare, session);
-        owned.stop_signal = record.stop_policy().signal;
+        let mut owned = Self::of_record(record, Subreaper::None, id, session);
         owned.sparing.program = Some(marked.pin.pid());
         owned.members.push(marked);
         owned
@@ -135,14 +138,23 @@ impl Owned {
     /// Nothing yet. An id that a stranger has now leads to nothing of ours.
     pub(super) fn unproven(record: &Record, is_id_recycled: bool) -> Self {
         let id = record.pgid().get();
-        let searched = (!is_id_recycled).then_some(id);
-        let owned = Self::new(Subreaper::None, searched, &record.details.spare, id);
-        Self { stop_signal: record.stop_policy().signal, ..owned }
+        Self::of_record(record, Subreaper::None, (!is_id_recycled).then_some(id), id)
     }
 
-    pub(super) fn with_search(mut self, search: Option<MarkSearch>) -> Self {
-        self.sparing.program = self.sparing.program.or(search.and_then(|it| it.progress.program));
-        Self { search, ..self }
+    pub(super) fn with_search(self, search: Option<MarkSearch>) -> Self {
+        Self { search, ..self.with_progress(search.map(|it| it.progress).unwrap_or_default()) }
+    }
+
+    /// Goes on from what its anchor has noted.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_progress(mut self, progress: AnchorProgress) -> Self {
+        self.sparing.program = progress.program.or(self.sparing.program);
+        self
+    }
+
+    pub(super) fn program(&self) -> Option<i32> {
+        self.sparing.program
     }
 
     pub(super) fn mark(&self) -> Option<Mark> {

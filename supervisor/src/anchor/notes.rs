@@ -40,6 +40,7 @@ impl Notes {
 
     pub fn program_started(&mut self, pid: i32) {
         self.progress.program = Some(pid);
+        self.write();
     }
 
     /// What has begun by now is older than the anchor's death.

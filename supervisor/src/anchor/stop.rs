@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use neo_harness_runstate::Owned;
 use neo_harness_runstate::internal::model::StopOutcome;
-use neo_harness_runstate::internal::sys::Grouping;
+use neo_harness_runstate::internal::sys::{Child, Grouping};
 use neo_harness_runstate::internal::tree::{Ladder, LadderProgress};
 use nix::sys::signal::Signal;
 
@@ -123,13 +123,22 @@ impl Anchor<'_> {
             && self.job.spare.is_empty()
             && self.stop_request == StopRequest::Stop
             && !self.is_killed
-            && program.signal_group(self.job.stop.signal)
+            && self.ask(program)
         {
             program.signal_group(Signal::SIGCONT);
             ladder.count_as_asked(program.pid());
             next_step += FIRST_LOOK.min(self.job.stop.grace);
         }
         self.step_ladder(ladder, next_step)
+    }
+
+    /// False if that takes a look at the tree.
+    fn ask(&self, program: &Child) -> bool {
+        if self.job.stop.asks_group {
+            return program.signal_group(self.job.stop.signal);
+        }
+        program.signal(self.job.stop.signal);
+        true
     }
 
     fn stop_leaks(&mut self, tree: Owned) -> AnchorState {

@@ -207,6 +207,8 @@ pub struct ServiceConfig {
     /// The signal that asks it to stop. Default: SIGINT.
     #[schemars(transform = schema::stop_signal)]
     pub stop_signal: Option<Text>,
+    /// With false, only the program gets the stop signal, and stops its own workers. Default: true.
+    pub stop_group: Option<bool>,
     /// Runs before the stop signal, also after a failed start or a crash of the launcher.
     #[schemars(transform = schema::command)]
     pub stop_command: Option<CommandConfig>,

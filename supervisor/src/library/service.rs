@@ -224,6 +224,11 @@ impl Service {
         self.with(|config| config.stop_signal = Some(Text::text(signal)))
     }
 
+    /// With false, only the program gets the stop signal, and stops its own workers.
+    pub fn stop_group(self, asks_group: bool) -> Self {
+        self.with(|config| config.stop_group = Some(asks_group))
+    }
+
     /// Text for `/bin/sh` that runs before the stop signal.
     pub fn stop_command(self, script: impl Into<String>) -> Self {
         self.with(|config| config.stop_command = Some(CommandConfig::text(script)))

@@ -66,7 +66,7 @@ impl Exec {
 impl Job {
     /// Whether its anchor has to note its progress, for whoever finishes its work if it is killed.
     pub fn needs_notes(&self) -> bool {
-        self.stop.command.is_some() || !self.spare.is_empty()
+        self.stop.command.is_some() || !self.spare.is_empty() || !self.stop.asks_group
     }
 }
 

@@ -127,6 +127,7 @@ impl ServiceRules {
                 signal: optional(config.stop_signal.as_ref(), values::stop_signal)?
                     .or_else(|| program.stop_signal())
                     .unwrap_or(Signal::SIGINT),
+                asks_group: config.stop_group != Some(false),
                 grace: request.grace(&config.grace, durations)?.unwrap_or(default_grace),
                 command: config.stop_command.clone(),
                 timeout: durations.own(&config.stop_timeout)?.unwrap_or(DEFAULT_STOP_TIMEOUT),

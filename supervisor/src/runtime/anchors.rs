@@ -252,7 +252,9 @@ impl Anchors {
         #[allow(unsafe_code)]
         let remains = unsafe { Owned::remains_of(&running.anchor, adopted, &self.spare) };
         match remains {
-            Ok(remains) if adopted => running.take_over(remains, self.is_grace_skipped),
+            Ok(remains) if adopted => {
+                running.take_over(running.adopted(remains), self.is_grace_skipped)
+            }
             Ok(remains) => running.take_over(running.with_mark(remains), self.is_grace_skipped),
             // Naming the anchor as a survivor keeps its record, so that a sweep can try again.
             Err(cause) => {
@@ -372,6 +374,10 @@ impl RunningAnchor {
 
     fn with_mark(&self, owned: Owned) -> Owned {
         owned.with_mark_of(&self.record, RunDir::read_progress(&self.record_path))
+    }
+
+    fn adopted(&self, owned: Owned) -> Owned {
+        owned.with_progress(RunDir::read_progress(&self.record_path))
     }
 
     fn take_over(&mut self, owned: Owned, at_once: bool) {

@@ -4,5 +4,6 @@ mod cancellation;
 mod deadline;
 mod github_runner;
 mod stalled_exec;
+mod stop_group;
 mod teardown;
 mod unblocked_ladder;

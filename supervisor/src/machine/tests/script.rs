@@ -45,6 +45,7 @@ pub fn stack(services: &[(Role, &[usize])]) -> Rules {
         stop_status: None,
         stop: StopPolicy {
             signal: Signal::SIGINT,
+            asks_group: true,
             grace: TIMEOUT,
             command: None,
             timeout: TIMEOUT,
