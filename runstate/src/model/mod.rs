@@ -11,6 +11,7 @@ mod record;
 mod refusal;
 mod run;
 mod stop;
+mod user_daemon;
 
 pub(crate) use claim::find_overlap;
 pub use claim::{Claim, InvalidClaim};
@@ -22,7 +23,7 @@ pub use identity::{
 pub use mark::{Mark, Nonce};
 pub use notes::{AnchorNotes, AnchorProgress};
 pub use pid_scope::PidScope;
-pub use port::{Port, Ports, Protocol};
+pub use port::{Port, Ports, Protocol, ServicePorts};
 pub(crate) use record::RawRecord;
 pub use record::{FORMAT_VERSION, Record, RecordDetails};
 pub use refusal::Refusal;
@@ -31,3 +32,4 @@ pub use run::{
     ServiceView, TestSettings,
 };
 pub use stop::{DEFAULT_GRACE, LONGEST_WAIT, Process, StopOutcome, StopPolicy, signal_number};
+pub use user_daemon::UserDaemon;

@@ -15,6 +15,8 @@ pub struct AnchorProgress {
     pub alive_at: Option<Moment>,
     /// Whether its stop command has run to its end.
     pub has_run_stop_command: bool,
+    /// Whether its program has ended, and left only per-user daemons.
+    pub has_only_user_daemons: bool,
 }
 
 /// All that an anchor has noted.

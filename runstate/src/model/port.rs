@@ -62,3 +62,12 @@ impl Ports {
         self.labelled.iter().map(|(label, port)| (label.clone(), port.number)).collect()
     }
 }
+
+/// The ports of all of a run's services.
+#[derive(Clone, Debug, Default)]
+pub struct ServicePorts {
+    /// The network namespace in which they have their meaning.
+    pub network: Option<u64>,
+    /// In no order.
+    pub ports: Vec<Port>,
+}

@@ -13,6 +13,7 @@ use super::mark::{Mark, Nonce};
 use super::pid_scope::PidScope;
 use super::refusal::Refusal;
 use super::stop::{DEFAULT_GRACE, StopPolicy};
+use super::user_daemon::UserDaemon;
 
 /// The version of every stored or printed document.
 pub const FORMAT_VERSION: u32 = 1;
@@ -53,6 +54,9 @@ pub struct RecordDetails {
     pub stop_group: Option<bool>,
     /// Detached descendants with one of these texts in their command line are left running.
     pub spare: Vec<String>,
+    /// These are left running too, with what runs below them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub user_daemons: Vec<UserDaemon>,
     /// Where `pgid` has its meaning.
     pub born: Option<PidScope>,
     /// The third part of the mark. Without it, the processes have none.
@@ -106,6 +110,12 @@ impl Record {
     #[doc(hidden)]
     pub fn with_details(self, details: RecordDetails) -> Self {
         Self { details, ..self }
+    }
+
+    /// Whether it leaves per-user daemons running.
+    #[doc(hidden)]
+    pub fn leaves_user_daemons(&self) -> bool {
+        !self.details.user_daemons.is_empty()
     }
 
     /// Notes how the group is stopped.

@@ -97,6 +97,9 @@ pub struct StopOutcome {
     pub survivors: Vec<Process>,
     /// What was left running because the record spares it.
     pub spared: Vec<Process>,
+    /// The per-user daemons that were left running, and what runs below them.
+    #[serde(default)]
+    pub user_daemons: Vec<Process>,
     /// What shares the group or session, but could not be proven and got no signal.
     pub suspects: Vec<Process>,
 }

@@ -4,6 +4,7 @@ mod files;
 mod journal;
 mod kept;
 mod logs;
+mod ports;
 mod run_dir;
 mod state_dir;
 mod times;

@@ -14,7 +14,7 @@ use super::state_dir::{
 };
 use crate::model::{AnchorNotes, AnchorProgress, Record, RunId, RunInfo, SpawnId, StopOutcome};
 
-const JOURNAL: &str = "journal.jsonl";
+pub(super) const JOURNAL: &str = "journal.jsonl";
 
 /// Where a run keeps its state. It need not exist.
 #[derive(Clone, Debug)]

@@ -66,7 +66,7 @@ pub struct Finding {
     pub survivors: Vec<i32>,
     /// Processes that may be the run's, but got no signal for want of proof.
     pub suspects: Vec<i32>,
-    /// What was left running because the record spares it.
+    /// What was left running because the record spares it, or as part of a per-user daemon.
     pub spared: Vec<i32>,
     /// The run that wrote the record, if it says.
     pub run: Option<String>,
@@ -123,12 +123,12 @@ impl Finding {
     }
 
     pub(super) fn record_stop(&mut self, outcome: &StopOutcome) {
-        let pids = |processes: &[Process]| processes.iter().map(|process| process.pid).collect();
+        let pids = |processes: &[Process]| processes.iter().map(|it| it.pid).collect::<Vec<_>>();
         self.verdict = Verdict::Stopped;
         self.forced |= outcome.forced;
         self.survivors = pids(&outcome.survivors);
         self.suspects = pids(&outcome.suspects);
-        self.spared = pids(&outcome.spared);
+        self.spared = [pids(&outcome.spared), pids(&outcome.user_daemons)].concat();
         self.kept = !self.survivors.is_empty();
     }
 }

@@ -143,7 +143,8 @@ fn judge(options: &Sweep, cases: &mut [Case], ignore_locks: bool) {
                 case.finding.survivors = still_there.filter(|&pid| owned.holds(pid)).collect();
             }
             Ok(owned) => {
-                let mut ladder = Ladder::start(owned, options.policy(&record));
+                let mut ladder =
+                    Ladder::start(owned.with_ports_of(&case.path), options.policy(&record));
                 // Its anchor has been through all of the ladder already.
                 if !survivors().is_empty() {
                     ladder.skip_grace();

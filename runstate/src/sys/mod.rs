@@ -7,6 +7,7 @@ compile_error!("neo-harness needs Linux 5.3 or later");
 mod child;
 mod credentials;
 mod descriptors;
+mod held_ports;
 mod host;
 mod lock_limit;
 mod moment;
@@ -21,6 +22,7 @@ pub use credentials::{Credentials, as_user_of, keep_only, pass_on_low_ports};
 pub use descriptors::{
     expect_descriptors, make_room_for, readable_among, readable_among_or_room_in,
 };
+pub(crate) use held_ports::port_holders;
 pub(crate) use host::{
     boot_id, forbids_writing, host_name, init_start_time, pid_namespace, random_bits,
 };

@@ -301,10 +301,14 @@ impl Ladder {
     fn outcome(&self, survivors: Vec<i32>) -> StopOutcome {
         let describe = |pids: Vec<i32>| pids.into_iter().map(Process::describe).collect();
         let spared = self.owned.members.iter().filter(|member| member.is_spared && !member.is_dead);
+        let spared: Vec<_> = spared.map(|member| member.pin.pid()).collect();
         StopOutcome {
             forced: self.kills > 0,
             survivors: describe(survivors),
-            spared: describe(spared.map(|member| member.pin.pid()).collect()),
+            user_daemons: describe(
+                self.owned.of_user().filter(|it| !spared.contains(it)).collect(),
+            ),
+            spared: describe(spared),
             suspects: describe(self.owned.suspects.clone()),
         }
     }

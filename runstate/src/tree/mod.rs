@@ -4,8 +4,10 @@ mod ladder;
 mod owned;
 mod proof;
 mod signals;
+mod user_daemons;
 
 pub use ladder::{Ladder, LadderProgress, SURVIVAL};
 pub use owned::Owned;
 pub use proof::prove;
 pub(crate) use proof::prove_all;
+pub(crate) use user_daemons::PortSource;

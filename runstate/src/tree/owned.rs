@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use crate::model::{AnchorProgress, DEFAULT_GRACE, Mark, Record, StopPolicy};
+use super::user_daemons::{Belonging, UserDaemons};
+use crate::model::{AnchorProgress, DEFAULT_GRACE, Mark, Record, StopPolicy, UserDaemon};
 use crate::sys::{self, Child, Pin, ProcessStatus, Survey};
 
 /// Processes that are proven to belong together, and so may be stopped. Each is pinned, so an id
@@ -32,6 +33,7 @@ pub struct Owned {
     /// Reaped members whose groups may live on.
     reaped_leaders: Vec<Pin>,
     sparing: SpareRules,
+    pub(crate) user_daemons: UserDaemons,
     search: Option<MarkSearch>,
     /// Whether its anchor was alive at the last look.
     was_anchored: bool,
@@ -72,6 +74,7 @@ pub(crate) struct PinnedProcess {
     pub(crate) status: ProcessStatus,
     pub(crate) is_dead: bool,
     pub(crate) is_spared: bool,
+    pub(crate) belonging: Belonging,
     pub(crate) was_asked: bool,
     pub(crate) was_paused: bool,
 }
@@ -91,13 +94,14 @@ impl PinnedProcess {
             pin,
             status,
             is_spared: false,
+            belonging: Belonging::Run,
             was_asked: false,
             was_paused: false,
         }
     }
 
     pub(crate) fn must_stop(&self) -> bool {
-        !self.is_dead && !self.is_spared
+        !self.is_dead && !self.is_spared && self.belonging != Belonging::User
     }
 }
 
@@ -112,6 +116,7 @@ impl Owned {
             id,
             reaped_leaders: Vec::new(),
             sparing: SpareRules { texts: spare.to_vec(), session, program: None },
+            user_daemons: UserDaemons::default(),
             search: None,
             was_anchored: false,
         }
@@ -119,7 +124,10 @@ impl Owned {
 
     fn of_record(record: &Record, subreaper: Subreaper, id: Option<i32>, session: i32) -> Self {
         let owned = Self::new(subreaper, id, &record.details.spare, session);
-        Self { policy: record.stop_policy(), ..owned }
+        Self {
+            policy: record.stop_policy(),
+            ..owned.leaving(record.details.user_daemons.clone(), None)
+        }
     }
 
     pub(crate) fn anchor(record: &Record, anchor: PinnedProcess) -> Self {
@@ -150,6 +158,7 @@ impl Owned {
     #[must_use]
     pub fn with_progress(mut self, progress: AnchorProgress) -> Self {
         self.sparing.program = progress.program.or(self.sparing.program);
+        self.user_daemons.are_alone = progress.has_only_user_daemons;
         self
     }
 
@@ -211,6 +220,31 @@ impl Owned {
         Ok(owned)
     }
 
+    /// Leaves these daemons running, but for those that have the mark `except`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn leaving(mut self, known: Vec<UserDaemon>, except: Option<Mark>) -> Self {
+        (self.user_daemons.known, self.user_daemons.except) = (known, except);
+        self
+    }
+
+    /// Looks whether per-user daemons are all that is left. From then on, an orphan can only come
+    /// from them, so it is left too.
+    #[doc(hidden)]
+    pub fn has_only_user_daemons(&mut self) -> bool {
+        let saw_everything = self.refresh();
+        let is_users = |it: &PinnedProcess| it.is_dead || it.belonging == Belonging::User;
+        self.user_daemons.are_alone |=
+            saw_everything && self.of_user().next().is_some() && self.members.iter().all(is_users);
+        self.user_daemons.are_alone
+    }
+
+    /// The per-user daemons, and what runs below them.
+    pub(super) fn of_user(&self) -> impl Iterator<Item = i32> {
+        let is_left = |it: &&PinnedProcess| it.belonging == Belonging::User && !it.is_dead;
+        self.members.iter().filter(is_left).map(|it| it.pin.pid())
+    }
+
     /// What is alive and not spared, parents first.
     pub(crate) fn targets(&self) -> impl DoubleEndedIterator<Item = &PinnedProcess> {
         self.members.iter().filter(|member| member.must_stop())
@@ -252,6 +286,10 @@ impl Owned {
         }
         self.add_descendants(walked, &mut seen);
         self.decide_spared();
+        let session = self.sparing.session;
+        let detached =
+            self.members.iter_mut().filter(|it| !it.is_dead && it.status.session != session);
+        self.user_daemons.decide(detached.map(|it| (&it.status, &mut it.belonging)).collect());
         let living_newcomers = self.members[known..].iter().filter(|m| !m.is_dead).count();
         is_complete && seen.len() - already_seen == living_newcomers + self.suspects.len()
     }
@@ -279,7 +317,7 @@ impl Owned {
     /// Walks down from `members[from..]`, and returns how many members there are then.
     fn add_descendants(&mut self, mut from: usize, seen: &mut HashSet<i32>) -> usize {
         while let Some(parent) = self.members.get(from) {
-            if parent.must_stop() {
+            if !parent.is_dead && !parent.is_spared {
                 let children = new_children(&parent.pin, seen, &mut self.unpinned);
                 self.members.extend(children);
             }

@@ -38,9 +38,10 @@ pub(crate) fn prove_all(
         let is_inherited = |mark: Mark| {
             own_limits.clone().map(|own| own.into_iter().flatten().any(|it| mark.matches(it)))
         };
-        if own_line.iter().any(|&pid| owned.holds(pid))
-            || owned.mark().map_or(Ok(false), is_inherited)?
-        {
+        let is_inside = own_line.iter().any(|&pid| owned.holds(pid))
+            || owned.mark().map_or(Ok(false), is_inherited)?;
+        // A terminal in a tmux that the run has started is no part of the run.
+        if is_inside && !owned.of_user().any(|pid| own_line.first() == Some(&pid)) {
             return Err(Refusal::Live);
         }
         match owned.has_only_suspects() {

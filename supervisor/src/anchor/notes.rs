@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use neo_harness_runstate::internal::model::{AnchorProgress, StopOutcome};
@@ -28,10 +28,7 @@ impl Notes {
     pub fn open(job: &Job) -> Self {
         let record = PathBuf::from(&job.record);
         Self {
-            file: job
-                .needs_notes()
-                .then(|| File::create(RunDir::progress_path(&record)).ok())
-                .flatten(),
+            file: job.needs_notes().then(|| create(&record)).flatten(),
             progress: AnchorProgress::default(),
             began: (!job.spare.is_empty()).then(Instant::now),
             record,
@@ -62,6 +59,12 @@ impl Notes {
         self.write();
     }
 
+    pub fn only_user_daemons_left(&mut self) {
+        self.progress.has_only_user_daemons = true;
+        self.file = self.file.take().or_else(|| create(&self.record));
+        self.write();
+    }
+
     /// One write in place, which a kill cannot cut in two.
     fn write(&self) {
         if let (Some(file), Ok(json)) = (&self.file, serde_json::to_string(&self.progress)) {
@@ -77,4 +80,8 @@ impl Notes {
             let _ = std::fs::write(RunDir::note_path(&self.record), note);
         }
     }
+}
+
+fn create(record: &Path) -> Option<File> {
+    File::create(RunDir::progress_path(record)).ok()
 }

@@ -66,6 +66,7 @@ pub struct Anchor<'a> {
     pub orphan_failure: Option<Exit>,
     pub is_orphan_exit_told: bool,
     pub is_empty: bool,
+    pub has_looked_for_user_daemons: bool,
     /// One report of a crash before the stop, and one during it, cannot fill the channel.
     pub crashes_told: Option<StopRequest>,
 }

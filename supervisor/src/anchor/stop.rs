@@ -62,6 +62,10 @@ impl Anchor<'_> {
             AnchorState::Serving(tree) if self.program.is_none() && self.job.ends_with_program => {
                 AnchorState::Settling { tree, until: now + SETTLING }
             }
+            AnchorState::Serving(mut tree) if self.program.is_none() && !self.is_empty => {
+                self.look_for_user_daemons(&mut tree);
+                AnchorState::Serving(tree)
+            }
             AnchorState::Settling { tree, until } if now >= until => self.stop_leaks(tree),
             AnchorState::StopCommand { tree, child: None, .. } => self.begin_ladder(tree),
             AnchorState::StopCommand { tree, child: Some(child), mut until } => {
@@ -78,6 +82,16 @@ impl Anchor<'_> {
             }
             AnchorState::Ladder { ladder, next_step } => self.step_ladder(ladder, next_step),
             AnchorState::Serving(_) | AnchorState::Settling { .. } | AnchorState::Done(_) => state,
+        }
+    }
+
+    /// Once, when the program has left something behind.
+    fn look_for_user_daemons(&mut self, tree: &mut Owned) {
+        if self.job.leaves_user_daemons
+            && !std::mem::replace(&mut self.has_looked_for_user_daemons, true)
+            && tree.has_only_user_daemons()
+        {
+            self.notes.only_user_daemons_left();
         }
     }
 
@@ -162,7 +176,9 @@ impl Anchor<'_> {
             next_step = match ladder.step() {
                 LadderProgress::Wait(until) => until,
                 LadderProgress::Done(outcome)
-                    if !(outcome.survivors.is_empty() && outcome.spared.is_empty()) =>
+                    if [&outcome.survivors, &outcome.spared, &outcome.user_daemons]
+                        .iter()
+                        .any(|left| !left.is_empty()) =>
                 {
                     return self.end_ladder(ladder, outcome);
                 }

@@ -25,8 +25,9 @@ pub fn supervise(
 ) -> io::Result<()> {
     // SAFETY: an anchor is a new process and a subreaper, and it never installs a signal handler.
     #[allow(unsafe_code)]
-    let (mut tree, signal_setup) =
+    let (tree, signal_setup) =
         unsafe { (Owned::own_descendants(&job.spare)?, SignalSetup::unblocked(job.ignored)) };
+    let mut tree = tree.leaving(job.user_daemons(), None).with_ports_of(job.record.as_ref());
     job.mark.into_iter().for_each(Mark::apply);
     let user = job.user.as_ref().map(|user| user.uid);
     let mut anchor = Anchor {
@@ -45,6 +46,7 @@ pub fn supervise(
         orphan_failure: None,
         is_orphan_exit_told: false,
         is_empty: false,
+        has_looked_for_user_daemons: false,
         crashes_told: None,
     };
     anchor.start_program(&mut tree);

@@ -2,9 +2,11 @@
 
 use std::ffi::{CString, OsString};
 
-use neo_harness_runstate::internal::model::{Mark, StopPolicy};
+use neo_harness_runstate::internal::model::{Mark, StopPolicy, UserDaemon};
 use neo_harness_runstate::internal::sys::{Credentials, IgnoredSignals};
 use serde::{Deserialize, Serialize};
+
+use super::names::USER_DAEMONS;
 
 /// When a job ends, GitHub's runner kills every process that has the job's value of this variable.
 /// Anchors and stop commands go without it, so that they can still clean up.
@@ -34,6 +36,8 @@ pub struct Job {
     pub ignored: IgnoredSignals,
     pub stop: StopPolicy<Exec>,
     pub spare: Vec<String>,
+    /// False for a `daemon`, which may well be one.
+    pub leaves_user_daemons: bool,
     /// Whether what the program leaves behind is stopped as soon as it exits.
     pub ends_with_program: bool,
     pub outlives_launcher: bool,
@@ -63,7 +67,21 @@ impl Exec {
     }
 }
 
+pub fn user_daemons() -> Vec<UserDaemon> {
+    let daemon = |&(name, word, unless): &(&str, Option<&str>, &[&str])| UserDaemon {
+        name: name.to_owned(),
+        word: word.map(str::to_owned),
+        unless: unless.iter().map(|&option| option.to_owned()).collect(),
+    };
+    USER_DAEMONS.iter().map(daemon).collect()
+}
+
 impl Job {
+    /// The per-user daemons that it leaves running.
+    pub fn user_daemons(&self) -> Vec<UserDaemon> {
+        if self.leaves_user_daemons { user_daemons() } else { Vec::new() }
+    }
+
     /// Whether its anchor has to note its progress, for whoever finishes its work if it is killed.
     pub fn needs_notes(&self) -> bool {
         self.stop.command.is_some() || !self.spare.is_empty() || !self.stop.asks_group

@@ -23,7 +23,9 @@ pub use failure::{
     DEFAULT_SUITE, Failure, HARNESS_FAILED, Heard, Kind, ProbeAnswer, TIMED_OUT, describe_process,
     test_title,
 };
-pub use job::{Capture, Exec, Groups, Job, LinePattern, RUNNER_TRACKING_ID, StopMode};
+pub use job::{
+    Capture, Exec, Groups, Job, LinePattern, RUNNER_TRACKING_ID, StopMode, user_daemons,
+};
 pub use listening::{Holder, Place};
 pub use mode::Mode;
 pub use occupant::{Occupant, Worktrees};
@@ -34,4 +36,4 @@ pub use text::{
     brief_duration, is_github_actions, is_report, plain, shortened, shortened_lines, single_line,
 };
 pub use wait::{Wait, listens_instead};
-pub use warning::{listing, stop_warnings};
+pub use warning::{listing, stop_warnings, user_daemons_left};

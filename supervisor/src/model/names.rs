@@ -217,3 +217,16 @@ pub const SCHEME_PORTS: &[(&str, u16)] = &[
     ("ws", 80),
     ("wss", 443),
 ];
+
+/// Daemons that start on demand, and then serve all of a user's programs: the process's name, a word
+/// in its command line, and the options that make it a private one.
+pub const USER_DAEMONS: &[(&str, Option<&str>, &[&str])] = &[
+    ("adb", Some("fork-server"), &[]),
+    ("dirmngr", Some("--daemon"), &[]),
+    ("gpg-agent", Some("--daemon"), &[]),
+    ("java", Some("org.gradle.launcher.daemon.bootstrap.GradleDaemon"), &[]),
+    ("keyboxd", Some("--daemon"), &[]),
+    ("sccache", None, &[]),
+    ("ssh", Some("[mux]"), &[]),
+    ("tmux: server", None, &["-L", "-S"]),
+];

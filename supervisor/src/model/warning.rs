@@ -19,10 +19,16 @@ pub fn stop_warnings(service: Option<&str>, outcome: &StopOutcome) -> impl Itera
     [
         outcome.forced.then(forced),
         listing(&spared, &outcome.spared),
+        user_daemons_left(name, outcome),
         listing(&unproven, &outcome.suspects),
     ]
     .into_iter()
     .flatten()
+}
+
+pub fn user_daemons_left(name: &str, outcome: &StopOutcome) -> Option<String> {
+    let what = "leaves a per-user daemon running, which others may be using, with all below it:";
+    listing(&format!("{name} {what}"), &outcome.user_daemons)
 }
 
 /// `None` if there are no processes.

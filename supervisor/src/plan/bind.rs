@@ -71,6 +71,7 @@ impl Plan {
         };
         let notifies = checks.ready.iter().any(|probe| matches!(probe.check, Check::Notify));
         child.job.ends_with_program = false;
+        child.job.leaves_user_daemons = rules.role != Role::Daemon;
         child.job.capture = Some(Capture {
             log: log.into(),
             times: times_path(self.dir.path(), log).into(),
@@ -251,6 +252,7 @@ impl Plan {
             ignored: IgnoredSignals::default(),
             stop,
             spare: self.spare.clone(),
+            leaves_user_daemons: true,
             ends_with_program: true,
             outlives_launcher: self.on_crash == OnCrash::Leave,
             mark: None,

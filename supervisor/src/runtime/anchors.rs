@@ -19,7 +19,7 @@ use super::adoption::Adoption;
 use super::relay::Relay;
 use super::spawner::IdleAnchor;
 use crate::anchor::{Channel, Message, Order};
-use crate::model::{StopMode, Who};
+use crate::model::{StopMode, Who, user_daemons};
 use crate::plan::PreparedChild;
 use crate::sys;
 
@@ -85,6 +85,8 @@ pub struct Anchors {
     adoption: Option<Adoption>,
     spare: Vec<String>,
     is_grace_skipped: bool,
+    /// Per-user daemons were left running, so an orphan may be one of theirs.
+    has_left_daemons: bool,
     pub events: Vec<AnchorEvent>,
 }
 
@@ -98,6 +100,7 @@ impl Anchors {
             adoption,
             spare,
             is_grace_skipped: false,
+            has_left_daemons: false,
             events: Vec::new(),
         }
     }
@@ -247,7 +250,8 @@ impl Anchors {
             return self.remove(pid, outcome);
         }
         self.events.push(running.event(AnchorChange::AnchorKilled));
-        let adopted = self.adoption.as_ref().is_some_and(Adoption::is_proof);
+        let adopted =
+            self.adoption.as_ref().is_some_and(Adoption::is_proof) && !self.has_left_daemons;
         // SAFETY: `is_proof` says that this process had no children before its anchors.
         #[allow(unsafe_code)]
         let remains = unsafe { Owned::remains_of(&running.anchor, adopted, &self.spare) };
@@ -306,9 +310,10 @@ impl Anchors {
                         LadderProgress::Done(mut outcome) => {
                             let strays =
                                 self.adoption.iter().flat_map(|a| a.unproven_orphans(&anchors));
-                            outcome
-                                .suspects
-                                .extend(strays.filter(|stray| !outcome.spared.contains(stray)));
+                            outcome.suspects.extend(strays.filter(|stray| {
+                                !outcome.spared.contains(stray)
+                                    && !outcome.user_daemons.contains(stray)
+                            }));
                             self.remove(pid, outcome);
                         }
                     }
@@ -320,6 +325,7 @@ impl Anchors {
     fn remove(&mut self, pid: i32, outcome: StopOutcome) {
         let Some(running) = self.running.remove(&pid) else { return };
         self.by_task.remove(&running.task);
+        self.has_left_daemons |= !outcome.user_daemons.is_empty();
         let may_linger = !outcome.survivors.is_empty();
         self.events.push(running.event(AnchorChange::Gone(outcome)));
         if may_linger {
@@ -381,6 +387,9 @@ impl RunningAnchor {
     }
 
     fn take_over(&mut self, owned: Owned, at_once: bool) {
+        // Even a `daemon` stops only its own, since the launcher adopts those of every anchor.
+        let own = self.record.mark().filter(|_| !self.record.leaves_user_daemons());
+        let owned = owned.leaving(user_daemons(), own).with_ports_of(&self.record_path);
         let mut ladder = Box::new(Ladder::start(owned, self.policy.clone()));
         if at_once {
             ladder.skip_grace();

@@ -150,6 +150,7 @@ impl Children {
             spawn: Some(child.spawn),
             name: Some(child.name.clone()),
             spare: self.plan.spare.clone(),
+            user_daemons: child.job.user_daemons(),
             born: Some(PidScope::here().clone()),
             mark_nonce: Nonce::mint(),
             stop_command: child

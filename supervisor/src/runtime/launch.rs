@@ -167,13 +167,15 @@ fn parent_of_this_process(state: &StateDir, root: &Path) -> Option<Parent> {
 
 fn worth_a_warning(finding: &Finding) -> Option<String> {
     let name = finding.name.as_ref().or(finding.entry.as_ref())?;
-    let Finding { survivors, suspects, .. } = finding;
+    let Finding { survivors, suspects, spared, .. } = finding;
     if !survivors.is_empty() {
         Some(format!("a crashed run left {name}, of which {survivors:?} survived SIGKILL"))
     } else if !suspects.is_empty() {
         Some(format!(
             "{suspects:?} may be left from {name} of a crashed run; without proof they got no signal"
         ))
+    } else if !spared.is_empty() {
+        Some(format!("stopped {name}, which a crashed run left, but spared {spared:?}"))
     } else {
         (finding.verdict == Verdict::Stopped)
             .then(|| format!("stopped {name}, which a crashed run left"))

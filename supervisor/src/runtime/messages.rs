@@ -8,7 +8,7 @@ use super::inbox::Inbox;
 use super::readiness::Readiness;
 use crate::anchor::Message;
 use crate::machine::{End, Input, ServiceInput, TestInput};
-use crate::model::{Event, Failure, Spawned, StartId, Who};
+use crate::model::{Event, Failure, Spawned, StartId, Who, user_daemons_left};
 use crate::plan::ServicePlan;
 use crate::probe::{Check, Round};
 
@@ -25,6 +25,11 @@ impl Translator<'_> {
     pub fn hear(&mut self, AnchorEvent { task, spawn, anchor, change }: AnchorEvent) {
         if let AnchorChange::Gone(outcome) = &change {
             self.children.forget(task, spawn, outcome);
+            if let Task::Probe(_) = task {
+                self.inbox
+                    .remarks
+                    .extend(user_daemons_left("a probe", outcome).map(Event::Warning));
+            }
         }
         let ids = |pid| Spawned { spawn, pgid: anchor, pid };
         let input = match (task, change) {

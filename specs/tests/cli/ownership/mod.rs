@@ -8,3 +8,4 @@ mod run_state_file;
 mod state_directory;
 mod sweep;
 mod sweep_verdicts;
+mod user_daemons;

@@ -164,6 +164,7 @@ impl Summary {
                 all.forced |= outcome.forced;
                 all.survivors.extend_from_slice(&outcome.survivors);
                 all.spared.extend_from_slice(&outcome.spared);
+                all.user_daemons.extend_from_slice(&outcome.user_daemons);
                 all.suspects.extend_from_slice(&outcome.suspects);
             }
             Event::AllReady => self.late_warnings = Some(IndexSet::new()),
