@@ -102,4 +102,7 @@ pub struct StopOutcome {
     pub user_daemons: Vec<Process>,
     /// What shares the group or session, but could not be proven and got no signal.
     pub suspects: Vec<Process>,
+    /// The shell command that removes the shared memory which SIGKILL has left unused.
+    #[serde(default)]
+    pub shared_memory: Option<String>,
 }

@@ -79,6 +79,9 @@ pub struct Finding {
     /// The record's stop command, if its anchor died before that had run to its end.
     #[serde(rename = "missedStopCommand")]
     pub missed_stop_command: Option<String>,
+    /// The shell command that removes the shared memory which SIGKILL has left unused.
+    #[serde(rename = "sharedMemory")]
+    pub shared_memory: Option<String>,
 }
 
 impl Finding {
@@ -104,6 +107,7 @@ impl Finding {
             reason: "its entry and token match".to_owned(),
             kept: false,
             missed_stop_command: None,
+            shared_memory: None,
         }
     }
 
@@ -129,6 +133,7 @@ impl Finding {
         self.survivors = pids(&outcome.survivors);
         self.suspects = pids(&outcome.suspects);
         self.spared = [pids(&outcome.spared), pids(&outcome.user_daemons)].concat();
+        self.shared_memory = self.shared_memory.take().or_else(|| outcome.shared_memory.clone());
         self.kept = !self.survivors.is_empty();
     }
 }

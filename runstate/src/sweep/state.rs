@@ -162,7 +162,8 @@ fn judge(options: &Sweep, cases: &mut [Case], ignore_locks: bool) {
         }
     }
     for ((record, case), outcome) in stopping.into_iter().zip(Ladder::run_all(ladders)) {
-        case.finding.forced = RunDir::read_note(&case.path).is_some_and(|note| note.forced);
+        let note = RunDir::read_note(&case.path).unwrap_or_default();
+        (case.finding.forced, case.finding.shared_memory) = (note.forced, note.shared_memory);
         case.finding.record_stop(&outcome);
         case.look_for_missed_stop_command(&record);
         case.close(options);

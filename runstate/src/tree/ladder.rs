@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use super::owned::{Owned, PinnedProcess, Subreaper};
 use super::signals::FREEZING;
 use crate::model::{ANCHOR_NAME, LONGEST_WAIT, Process, StopOutcome, StopPolicy};
-use crate::sys::{Activity, Pin, Survey, readable_among};
+use crate::sys::{self, Activity, Pin, Survey, readable_among};
 
 /// What outlives SIGKILL by this long is named as a survivor.
 pub const SURVIVAL: Duration = Duration::from_secs(2);
@@ -121,7 +121,13 @@ impl Ladder {
 
     /// The outcome, for a caller that has its own proof that the tree is empty.
     pub fn conclude(&self) -> StopOutcome {
-        StopOutcome { forced: self.kills > 0, ..StopOutcome::default() }
+        let shared_memory = sys::command_to_remove(&self.owned.shared_memory);
+        StopOutcome { forced: self.kills > 0, shared_memory, ..StopOutcome::default() }
+    }
+
+    /// The tree, for a caller that is about to kill it.
+    pub fn tree(&mut self) -> &mut Owned {
+        &mut self.owned
     }
 
     /// Gives the tree back, for what a caller has to start below it afterwards.
@@ -267,6 +273,9 @@ impl Ladder {
     }
 
     fn kill_all(&mut self) {
+        if self.kills == 0 {
+            self.owned.note_shared_memory();
+        }
         self.freezing_until = None;
         self.kills += 1;
         // Descendants first: the marked process is what a later sweep could still prove.
@@ -303,13 +312,13 @@ impl Ladder {
         let spared = self.owned.members.iter().filter(|member| member.is_spared && !member.is_dead);
         let spared: Vec<_> = spared.map(|member| member.pin.pid()).collect();
         StopOutcome {
-            forced: self.kills > 0,
             survivors: describe(survivors),
             user_daemons: describe(
                 self.owned.of_user().filter(|it| !spared.contains(it)).collect(),
             ),
             spared: describe(spared),
             suspects: describe(self.owned.suspects.clone()),
+            ..self.conclude()
         }
     }
 

@@ -3,7 +3,7 @@
 //! Ownership spreads in three ways only: from a parent to its child, to a member of a group or
 //! session that an owned process shows to be the original one, and with the inherited mark.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 
 use super::user_daemons::{Belonging, UserDaemons};
 use crate::model::{AnchorProgress, DEFAULT_GRACE, Mark, Record, StopPolicy, UserDaemon};
-use crate::sys::{self, Child, Pin, ProcessStatus, Survey};
+use crate::sys::{self, Child, Pin, ProcessStatus, Segment, Survey};
 
 /// Processes that are proven to belong together, and so may be stopped. Each is pinned, so an id
 /// that is recycled later cannot redirect a signal.
@@ -28,6 +28,8 @@ pub struct Owned {
     pub(crate) unpinned: Vec<i32>,
     /// How its record says to stop it.
     pub(super) policy: StopPolicy,
+    /// What its members had mapped before SIGKILL.
+    pub(super) shared_memory: BTreeSet<Segment>,
     /// The recorded id, whose group and session are searched.
     id: Option<i32>,
     /// Reaped members whose groups may live on.
@@ -113,6 +115,7 @@ impl Owned {
             suspects: Vec::new(),
             unpinned: Vec::new(),
             policy: StopPolicy::new(Signal::SIGINT, DEFAULT_GRACE),
+            shared_memory: BTreeSet::new(),
             id,
             reaped_leaders: Vec::new(),
             sparing: SpareRules { texts: spare.to_vec(), session, program: None },

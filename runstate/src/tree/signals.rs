@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 
 use super::owned::{Owned, PinnedProcess};
 use crate::model::Process;
-use crate::sys::{Activity, Child};
+use crate::sys::{self, Activity, Child};
 
 /// A process in an uninterruptible wait stops only when that is over, and runs no code until then.
 pub(super) const FREEZING: Duration = Duration::from_millis(200);
@@ -15,8 +15,22 @@ pub(super) const FREEZING: Duration = Duration::from_millis(200);
 const SEARCHING: Duration = Duration::from_secs(2);
 /// The clock also runs while this process waits for a processor.
 const FEWEST_LOOKS: u32 = 10;
+/// Shared memory is mapped by a server's first processes, and a fork storm must not delay its kill.
+const MOST_MAPS: usize = 128;
 
 impl Owned {
+    /// Looks, and notes the shared memory that SIGKILL is about to leave behind.
+    #[doc(hidden)]
+    pub fn prepare_for_kill(&mut self) {
+        self.refresh();
+        self.note_shared_memory();
+    }
+
+    pub(super) fn note_shared_memory(&mut self) {
+        let pids: Vec<_> = self.targets().take(MOST_MAPS).map(|member| member.pin.pid()).collect();
+        self.shared_memory.extend(pids.into_iter().flat_map(sys::segments_of));
+    }
+
     /// Sends SIGSTOP to all that could fork at the last look. True if there was none. Parents go
     /// first, so that none sees its child stop.
     pub(super) fn freeze_known(&self) -> bool {

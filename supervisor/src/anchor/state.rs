@@ -38,6 +38,18 @@ pub enum AnchorState {
     Done(StopOutcome),
 }
 
+impl AnchorState {
+    pub fn tree(&mut self) -> Option<&mut Owned> {
+        match self {
+            Self::Serving(tree) | Self::Settling { tree, .. } | Self::StopCommand { tree, .. } => {
+                Some(tree)
+            }
+            Self::Ladder { ladder, .. } => Some(ladder.tree()),
+            Self::Done(_) => None,
+        }
+    }
+}
+
 /// How urgently a stop is wanted. It only ever rises.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StopRequest {

@@ -32,6 +32,7 @@ impl Anchor<'_> {
         }
         if mode == StopMode::Kill {
             self.is_killed = true;
+            state.tree().into_iter().for_each(Owned::prepare_for_kill);
             // One signal for the group leaves none of it time to react to another's death.
             if let Some(program) = self.program.as_ref().filter(|_| self.job.spare.is_empty()) {
                 program.signal_group(Signal::SIGKILL);

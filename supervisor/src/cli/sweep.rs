@@ -10,7 +10,7 @@ use super::output::{CommandResult, print_json, print_lines};
 use crate::config::values::duration;
 use crate::config::{Checkout, Lookup};
 use crate::model::{HARNESS_FAILED, shortened, single_line};
-use crate::runtime::missed_stop_command;
+use crate::runtime::left_to_do;
 use crate::session::open_state;
 
 #[derive(Debug, Args)]
@@ -44,8 +44,9 @@ pub fn sweep(args: &SweepArgs, state_dir: Option<&Path>) -> CommandResult {
     let mut lines: Vec<_> = report
         .records
         .iter()
-        .flat_map(|finding| [Some(describe(finding, args.dry_run)), missed_stop_command(finding)])
-        .flatten()
+        .flat_map(|finding| {
+            [describe(finding, args.dry_run)].into_iter().chain(left_to_do(finding))
+        })
         .collect();
     if let Some(aside) = &report.moved_to {
         let verb = if args.dry_run { "would be" } else { "was" };

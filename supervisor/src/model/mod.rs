@@ -36,4 +36,4 @@ pub use text::{
     brief_duration, is_github_actions, is_report, plain, shortened, shortened_lines, single_line,
 };
 pub use wait::{Wait, listens_instead};
-pub use warning::{listing, stop_warnings, user_daemons_left};
+pub use warning::{listing, shared_memory_left, stop_warnings, user_daemons_left};

@@ -21,9 +21,14 @@ pub fn stop_warnings(service: Option<&str>, outcome: &StopOutcome) -> impl Itera
         listing(&spared, &outcome.spared),
         user_daemons_left(name, outcome),
         listing(&unproven, &outcome.suspects),
+        outcome.shared_memory.as_ref().map(|command| shared_memory_left(name, command)),
     ]
     .into_iter()
     .flatten()
+}
+
+pub fn shared_memory_left(name: &str, command: &str) -> String {
+    format!("{name} was killed, and left shared memory behind; to remove it: {command}")
 }
 
 pub fn user_daemons_left(name: &str, outcome: &StopOutcome) -> Option<String> {

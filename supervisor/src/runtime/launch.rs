@@ -17,7 +17,7 @@ use super::options::{RunOptions, Work};
 use super::reload::Reload;
 use super::triggers::Triggers;
 use crate::control;
-use crate::model::{Failure, Mode, single_line};
+use crate::model::{Failure, Mode, shared_memory_left, single_line};
 use crate::plan::{Plan, ServicePlan, Variables};
 use crate::probe::first_taken;
 use crate::sys;
@@ -41,16 +41,18 @@ impl OpeningSweep {
 /// Sweeps a checkout's crashed runs. Their records go, so the warnings are the last word on them.
 pub fn sweep_checkout(root: &Path, state: &StateDir) -> Result<Vec<String>, SweepError> {
     let swept = Sweep::new().checkout(root).skip_live().state_dir(state)?;
-    let warnings = |finding| [worth_a_warning(finding), missed_stop_command(finding)];
-    Ok(swept.records.iter().flat_map(warnings).flatten().collect())
+    let warnings = |finding| worth_a_warning(finding).into_iter().chain(left_to_do(finding));
+    Ok(swept.records.iter().flat_map(warnings).collect())
 }
 
 /// A sweep runs no command, so it leaves that to a person.
-pub fn missed_stop_command(finding: &Finding) -> Option<String> {
-    let (name, command) = (finding.name.as_ref()?, finding.missed_stop_command.as_ref()?);
-    let text =
-        format!("the stop_command of {name} did not run, since its anchor was killed: {command}");
-    Some(single_line(text.as_bytes()))
+pub fn left_to_do(finding: &Finding) -> impl Iterator<Item = String> {
+    let name = finding.name.as_deref().unwrap_or("a process");
+    let missed = finding.missed_stop_command.as_ref().map(|command| {
+        format!("the stop_command of {name} did not run, since its anchor was killed: {command}")
+    });
+    let memory = finding.shared_memory.as_ref().map(|command| shared_memory_left(name, command));
+    missed.into_iter().chain(memory).map(|text| single_line(text.as_bytes()))
 }
 
 /// A run that begins takes the `triggers` over.

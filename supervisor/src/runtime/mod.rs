@@ -28,6 +28,6 @@ pub use adoption::Adoption;
 pub use attached_run::AttachedRun;
 pub use event_loop::Runtime;
 pub use isolation::refuse_strangers;
-pub use launch::{OpeningSweep, launch, missed_stop_command, sweep_checkout};
+pub use launch::{OpeningSweep, launch, left_to_do, sweep_checkout};
 pub use options::{RunOptions, Work};
 pub use triggers::{CANCELLING, HANDED_OVER, Signals, TESTS_FAILED, TESTS_PASSED, Triggers};

@@ -165,6 +165,9 @@ impl Summary {
                 all.survivors.extend_from_slice(&outcome.survivors);
                 all.spared.extend_from_slice(&outcome.spared);
                 all.user_daemons.extend_from_slice(&outcome.user_daemons);
+                let commands =
+                    all.shared_memory.take().into_iter().chain(outcome.shared_memory.clone());
+                all.shared_memory = commands.reduce(|earlier, later| earlier + "; " + &later);
                 all.suspects.extend_from_slice(&outcome.suspects);
             }
             Event::AllReady => self.late_warnings = Some(IndexSet::new()),
