@@ -230,3 +230,24 @@ pub const USER_DAEMONS: &[(&str, Option<&str>, &[&str])] = &[
     ("ssh", Some("[mux]"), &[]),
     ("tmux: server", None, &["-L", "-S"]),
 ];
+
+/// They run a script through a shell, at which a signal stops.
+pub const PACKAGE_MANAGERS: &[&str] =
+    &["bun", "bunx", "npm", "npx", "pnpm", "pnpx", "yarn", "yarnpkg"];
+
+/// Whether they wait for a command depends on what they were told.
+pub const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "sh", "zsh"];
+
+/// Programs in scripts that always wait for their command.
+pub const WAITING_WRAPPERS: &[&str] = &[
+    "concurrently",
+    "cross-env",
+    "dotenv",
+    "dotenvx",
+    "env-cmd",
+    "npm-run-all",
+    "run-p",
+    "run-s",
+    "time",
+    "uv",
+];

@@ -8,55 +8,20 @@ use std::time::{Duration, Instant};
 
 use mio::{Registry, Token};
 use neo_harness_runstate::internal::sys::{ExitWatch, readable_among};
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::Signal;
 use rustix::net::{RecvFlags, recv};
-use signal_hook::iterator::backend::SignalDelivery;
-use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+use super::signals::Signals;
 use super::state_watch::StateWatch;
 use crate::machine::Input;
 use crate::model::{Cancellation, Ending, Event, Failure, RunStage};
 use crate::sys;
-
-/// The signals that cancel a run.
-pub const CANCELLING: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
 /// From `up`: its caller has the run's id, so it may exit now.
 pub const HANDED_OVER: u8 = u8::MAX;
 /// From `client`: the runner's tests are over.
 pub const TESTS_PASSED: u8 = u8::MAX - 1;
 pub const TESTS_FAILED: u8 = u8::MAX - 2;
-
-/// This process's signals, as data.
-pub struct Signals(SignalDelivery<UnixStream, WithRawSiginfo>);
-
-impl Signals {
-    pub fn catch() -> io::Result<Self> {
-        // `nohup` ignores SIGHUP on purpose. A shell ignores SIGINT for every `&`.
-        let is_wanted = |&signal: &Signal| signal != Signal::SIGHUP || !sys::is_ignored(signal);
-        let wanted: SigSet =
-            CANCELLING.into_iter().filter(is_wanted).chain([Signal::SIGCHLD]).collect();
-        let (reader, writer) = UnixStream::pair()?;
-        let numbers = wanted.iter().map(|signal| signal as i32);
-        let delivery = SignalDelivery::with_pipe(reader, writer, WithRawSiginfo, numbers)?;
-        wanted.thread_unblock()?;
-        Ok(Self(delivery))
-    }
-
-    /// Each with whether a terminal sent it.
-    pub fn pending(&mut self) -> Vec<(Signal, bool)> {
-        let known = |info: libc::siginfo_t| {
-            Some((Signal::try_from(info.si_signo).ok()?, sys::sent_by_terminal(&info)))
-        };
-        self.0.pending().filter_map(known).collect()
-    }
-}
-
-impl AsFd for Signals {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.get_read().as_fd()
-    }
-}
 
 pub struct Triggers {
     pub signals: Option<Signals>,

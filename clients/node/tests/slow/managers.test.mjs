@@ -27,7 +27,6 @@ const managers = {
     cli: tool("pnpm/bin/pnpm.cjs"),
     add: (file) => ["add", "--offline", "--ignore-scripts", "-D", file],
     exec: ["exec"],
-    passesSignals: true,
   },
   "yarn 1": {
     cli: tool("yarn1/bin/yarn.js"),
@@ -38,16 +37,14 @@ const managers = {
     cli: tool("yarn4/bin/yarn.js"),
     add: (file, name) => ["add", "-D", `${name}@file:${file}`],
     exec: ["run"],
-    passesSignals: true,
     pnp: true,
   },
 };
 
 const holding = ["run", "--test", "sh holding.sh"];
 
-async function installed({ cli, add, pnp }, file, name, ...flags) {
-  // Yarn 4 has a shell of its own, which has no exec and needs none.
-  const smoke = `${pnp ? "" : "exec "}neo-harness run -- sh holding.sh`;
+async function installed({ cli, add }, file, name, ...flags) {
+  const smoke = "neo-harness run -- sh holding.sh";
   const project = new Project(
     {
       "package.json": JSON.stringify({ private: true, scripts: { smoke } }),
@@ -93,7 +90,7 @@ for (const [title, manager] of Object.entries(managers)) {
     const forms = [
       ["SIGTERM to a script", "SIGTERM", 1, ["run", "smoke"]],
       ["Ctrl-C", "SIGINT", -1, command],
-      ...(manager.passesSignals ? [["SIGTERM to the manager", "SIGTERM", 1, command]] : []),
+      ["SIGTERM to the manager", "SIGTERM", 1, command],
     ];
     for (const [form, signal, target, args] of forms) {
       test(`${form} leaves nothing`, async () => {

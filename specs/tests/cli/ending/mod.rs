@@ -3,6 +3,7 @@
 mod cancellation;
 mod deadline;
 mod github_runner;
+mod package_managers;
 mod shared_memory;
 mod stalled_exec;
 mod stop_group;
