@@ -27,9 +27,9 @@ pub struct RunDir {
 /// What stays of a run that has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keep {
-    /// It passed.
+    /// It passed without a warning.
     Nothing,
-    /// It did not pass.
+    /// They may be needed.
     Logs,
 }
 

@@ -1,9 +1,22 @@
-//! What people are told of a stop that was not tidy.
+//! What people are warned of, such as a stop that was not tidy.
 
 use neo_harness_runstate::Process;
 use neo_harness_runstate::internal::model::StopOutcome;
 
+use super::event::{Event, Who};
 use super::failure::{child_name, describe_process};
+
+impl Event {
+    /// What it gives cause to warn of. `name` is `None` for the test.
+    pub fn warnings<'a>(&self, name: impl FnOnce(Who) -> Option<&'a str>) -> Vec<String> {
+        match self {
+            Self::Warning(text) => vec![text.clone()],
+            Self::Leaked(leaked) => listing("the test leaked", leaked).into_iter().collect(),
+            Self::Stopped { who, outcome } => stop_warnings(name(*who), outcome).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
 
 pub fn stop_warnings(service: Option<&str>, outcome: &StopOutcome) -> impl Iterator<Item = String> {
     let name = child_name(service);

@@ -29,6 +29,8 @@ pub struct Report {
     pub tests: Vec<TestReport>,
     /// What went wrong, for people, with the last lines of the logs.
     pub errors: Vec<String>,
+    /// What was odd, but did not fail the run.
+    pub warnings: Vec<String>,
 }
 
 /// How one service went.
@@ -102,6 +104,7 @@ impl Report {
             test: summary.deciding_test().map(test).unwrap_or_default(),
             tests: summary.tests.iter().map(test).collect(),
             errors: summary.explanations().iter().map(|text| plain(text)).collect(),
+            warnings: summary.warning_texts().collect(),
         }
     }
 

@@ -59,8 +59,8 @@ pub fn line(event: &Event, summary: &Summary) -> Option<String> {
         Event::RunEnded { ending, .. } => {
             ("run_ended", None, json!({"outcome": ending.outcome, "exitCode": ending.exit_code}))
         }
-        Event::Warning(_)
-        | Event::Ports { .. }
+        Event::Warning(_) => ("warning", None, json!({})),
+        Event::Ports { .. }
         | Event::Prepared { .. }
         | Event::Waiting { .. }
         | Event::StillWaiting { .. }

@@ -28,7 +28,8 @@ pub fn step_summary(summary: &Summary) -> String {
         let stop = if service.stop.forced { "forced" } else { "" };
         let _ = writeln!(text, "| `{}` | {port} | {ready} | {stop} |", service.name);
     }
-    for block in summary.explanations().into_iter().chain(summary.excerpts()) {
+    let warnings = summary.warning_texts().map(|text| format!("warning: {text}"));
+    for block in summary.explanations().into_iter().chain(summary.excerpts()).chain(warnings) {
         let _ = writeln!(text, "\n    {}", plain(&block).replace('\n', "\n    "));
     }
     text + "\n"

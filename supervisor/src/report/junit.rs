@@ -61,6 +61,11 @@ pub fn render(summary: &Summary) -> String {
     if deciding.is_none() {
         suite.add_test_case(run_case("stack", of_run, Duration::ZERO));
     }
+    let warnings: String = summary.warning_texts().map(|it| format!("warning: {it}\n")).collect();
+    // Most viewers show a case's output, and not a suite's.
+    if let Some(last) = suite.test_cases.last_mut().filter(|_| !warnings.is_empty()) {
+        last.set_system_err(warnings);
+    }
     suite.set_time(summary.began.elapsed());
     let mut report = Report::new("neo-harness");
     report.add_test_suite(suite).set_time(summary.began.elapsed());

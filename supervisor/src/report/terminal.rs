@@ -34,6 +34,8 @@ pub struct Terminal {
     modes: Option<TerminalModes>,
     /// How many there were when a held run was explained.
     explained_failures: Option<usize>,
+    /// Those from before a run are no events, but belong in its reports.
+    pub warnings: Vec<String>,
 }
 
 /// For a command that has no terminal of its own.
@@ -45,7 +47,13 @@ pub fn warn(text: &str) {
 
 impl Terminal {
     pub fn new(verbosity: Verbosity) -> Self {
-        Self { console: Console::new(), verbosity, modes: None, explained_failures: None }
+        Self {
+            console: Console::new(),
+            verbosity,
+            modes: None,
+            explained_failures: None,
+            warnings: Vec::new(),
+        }
     }
 
     pub fn error(&mut self, text: &str) {
@@ -54,6 +62,7 @@ impl Terminal {
 
     pub fn warn(&mut self, text: &str) {
         self.alert(Tone::Warning, "warning", &shortened_lines(text));
+        self.warnings.push(text.to_owned());
     }
 
     pub fn tell(&mut self, conclusion: &Conclusion) {
@@ -230,8 +239,14 @@ impl Terminal {
         summary.excerpts().into_iter().for_each(|text| self.quote(&text));
         summary.explanations().iter().for_each(|text| self.error(text));
         match summary.ending.outcome {
-            Outcome::Passed => self.inform(Tone::Good, "passed", pass_line(summary)),
-
+            Outcome::Passed => {
+                if let Some(logs) =
+                    (!summary.warnings.is_empty()).then(|| summary.conclusion().logs).flatten()
+                {
+                    self.inform(Tone::Quiet, "logs", format!("are kept in {logs}"));
+                }
+                self.inform(Tone::Good, "passed", pass_line(summary))
+            }
             Outcome::Cancelled => self.inform(Tone::Warning, "stopped:", summary.verdict()),
             Outcome::Failed | Outcome::Error | Outcome::Timeout => {
                 let has_failed = |test: &&TestSummary| {

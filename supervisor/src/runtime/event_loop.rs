@@ -67,6 +67,8 @@ pub struct Runtime {
     pub(super) log_locks: LogLocks,
     /// For a stack of the command line's own.
     pub(super) reload: Option<Reload>,
+    /// The logs may explain a warning, so they stay after one.
+    has_warned: bool,
 }
 
 impl Runtime {
@@ -122,6 +124,7 @@ impl Runtime {
             unrouted_before,
             log_locks: LogLocks::default(),
             reload: None,
+            has_warned: false,
             info,
             triggers: std::mem::take(triggers),
             children,
@@ -242,16 +245,17 @@ impl Runtime {
             run.disturbances().into_iter().for_each(|text| observer(&Event::Warning(text)));
         }
         let dir = &self.children.run.dir;
-        let has_failed = !matches!(ending.outcome, Outcome::Passed | Outcome::Cancelled)
-            || self.triggers.has_user_failed;
+        let needs_logs = !matches!(ending.outcome, Outcome::Passed | Outcome::Cancelled)
+            || self.triggers.has_user_failed
+            || self.has_warned;
         // A worker leaves that to the client that it works for. The run may have ended meanwhile.
         if let Some(run) = self.attached_to.as_ref().filter(|run| run.purpose != Purpose::Worker)
-            && has_failed
+            && needs_logs
             && let Ok(journal) = dir.state().run(run.view().info.id).journal()
         {
             let _ = journal.append(&[JournalEntry::KeepLogs {}]);
         }
-        let keeps = has_failed || ending.outcome != Outcome::Passed || is_asked_to_keep_logs(dir);
+        let keeps = needs_logs || ending.outcome != Outcome::Passed || is_asked_to_keep_logs(dir);
         let logs = dir.retire(if keeps { Keep::Logs } else { Keep::Nothing });
         observer(&Event::RunEnded { ending, logs });
         ending
@@ -291,6 +295,11 @@ impl Runtime {
     }
 
     fn feed_machine(&mut self, observer: Observer<'_>) {
+        let mut has_warned = self.has_warned;
+        let observer: Observer<'_> = &mut |event| {
+            has_warned = has_warned || !event.warnings(|_| None).is_empty();
+            observer(event);
+        };
         loop {
             self.inbox.remarks.drain(..).for_each(|event| observer(&event));
             if self.inbox.inputs.is_empty() {
@@ -301,6 +310,7 @@ impl Runtime {
                 self.perform(effect, observer);
             }
         }
+        self.has_warned = has_warned;
     }
 
     pub(super) fn write_journal(&mut self) {

@@ -54,6 +54,7 @@ impl Reporters {
 
     /// Ends a launcher that has had no run of its own. Its reports are written all the same.
     pub fn end_without_run(mut self, cause: Option<Event>, ending: Ending) -> ! {
+        self.summary.warnings.extend(self.terminal.warnings.drain(..));
         let events = [Some(Event::RunStarted), cause, Some(Event::RunEnded { ending, logs: None })];
         events.iter().flatten().for_each(|event| self.observe(event));
         let after_failure = if ending == Ending::PASSED { Ending::ERROR } else { ending };

@@ -120,6 +120,7 @@ fn begin(
         Ok(())
     })?;
     *summary = Summary::new(&runtime.info, runtime.plan());
+    summary.warnings.extend(terminal.warnings.drain(..));
     files.introduce(&runtime.info, runtime.plan());
     if let Some((caller, run)) = caller.as_mut().zip(runtime.info.attached_to) {
         caller.attach(state.run(run));

@@ -7,3 +7,4 @@ mod log_places;
 mod log_times;
 mod output;
 mod reports;
+mod warnings;

@@ -10,7 +10,7 @@ use super::log_view::LogView;
 use super::markup::{counted, escape};
 use super::timeline::Timeline;
 use crate::logs::errors::is_error_line;
-use crate::model::{Event, Outcome, Who, brief_duration, listing, shortened, stop_warnings};
+use crate::model::{Event, Outcome, Who, brief_duration, shortened};
 use crate::plan::Plan;
 use crate::report::summary::Summary;
 
@@ -33,8 +33,6 @@ pub struct Page {
     subject: Option<String>,
     timeline: Timeline,
     logs: LogView,
-    warnings: Vec<String>,
-    warnings_left_out: usize,
 }
 
 impl Page {
@@ -51,33 +49,21 @@ impl Page {
         let checkout = info.root.file_name().map(|name| name.to_string_lossy().into_owned());
         let lane = info.lane.as_ref().map(|lane| format!(", lane {lane}")).unwrap_or_default();
         let subject = checkout.map(|checkout| escape(&shortened(&(checkout + &lane))));
-        Self { subject, timeline: Timeline::new(plan), logs, ..Self::default() }
+        Self { subject, timeline: Timeline::new(plan), logs }
     }
 
     pub fn observe(&mut self, event: &Event, summary: &Summary) {
         self.timeline.absorb(event, summary);
         match event {
-            Event::Warning(text) => self.warn([text.clone()]),
-            Event::Leaked(leaked) => self.warn(listing("the test leaked", leaked)),
-            Event::Stopped { who, outcome } => {
-                self.warn(stop_warnings(summary.name(*who), outcome));
-                if let Who::Service(start) = who {
-                    self.logs.hold(start.service);
-                }
-            }
+            Event::Stopped { who: Who::Service(start), .. } => self.logs.hold(start.service),
             Event::RunEnded { .. } => self.logs.select(),
             _ => {}
         }
     }
 
-    fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
-        self.warnings.extend(warnings);
-        self.warnings_left_out += self.warnings.len().saturating_sub(MOST_WARNINGS);
-        self.warnings.truncate(MOST_WARNINGS);
-    }
-
     pub fn render(&self, summary: &Summary) -> String {
         let began = SystemTime::now() - summary.began.elapsed();
+        let warnings: Vec<_> = summary.warnings.iter().take(MOST_WARNINGS).cloned().collect();
         let is_over = self.timeline.end.is_some() || !summary.failures.is_empty();
         let (tone, verdict) = match summary.ending.outcome {
             _ if !is_over => ("warning", "The run is not over, or was killed".to_owned()),
@@ -104,7 +90,7 @@ impl Page {
             ),
             &format!("<header class={tone}><h1>{verdict}</h1><ul>{facts}</ul></header>\n"),
             &cards("What went wrong", "bad", &problems, 0),
-            &cards("Warnings", "warning", &self.warnings, self.warnings_left_out),
+            &cards("Warnings", "warning", &warnings, summary.warnings.len() - warnings.len()),
             &chart::render(&self.timeline, summary),
             &self.logs.render(&self.timeline.milestones, began),
             &format!("</main>\n<script type=module>\n{SCRIPT}</script>\n</html>\n"),

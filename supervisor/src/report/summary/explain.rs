@@ -5,8 +5,8 @@ use neo_harness_runstate::internal::model::Role;
 use super::{ServiceSummary, StartSummary, Summary, TestSummary};
 use crate::logs::latest_line;
 use crate::model::{
-    Cancellation, Conclusion, ErrorReport, Exit, Failure, Kind, LogPart, Outcome, signal_name,
-    stop_warnings, test_title,
+    Cancellation, Conclusion, ErrorReport, Exit, Failure, Kind, LogPart, Outcome, plain,
+    shortened_lines, signal_name, stop_warnings, test_title,
 };
 use crate::report::excerpt::{Explanation, Quote, STOP_LINES, TAIL_LINES, quote_start};
 
@@ -36,6 +36,11 @@ impl Summary {
             if has_more { failure.to_string() } else { self.explain(index) }
         };
         self.failures.iter().enumerate().map(explain).collect()
+    }
+
+    /// The warnings, as they are safe to show.
+    pub fn warning_texts(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|text| plain(&shortened_lines(text)))
     }
 
     /// A failure and its explanation, for programs.

@@ -28,6 +28,8 @@ pub struct Summary {
     pub tests: Vec<TestSummary>,
     current_test: usize,
     pub failures: Vec<Failure>,
+    /// Each once, in order.
+    pub warnings: IndexSet<String>,
     pub cancellation: Option<Cancellation>,
     /// An error until the run has ended otherwise.
     pub ending: Ending,
@@ -120,6 +122,7 @@ impl Summary {
             tests: Vec::new(),
             current_test: 0,
             failures: Vec::new(),
+            warnings: IndexSet::new(),
             cancellation: None,
             ending: Ending::ERROR,
             earlier: HashMap::new(),
@@ -131,6 +134,7 @@ impl Summary {
     }
 
     pub fn absorb(&mut self, event: &Event) {
+        self.warnings.extend(event.warnings(|who| self.name(who)));
         match event {
             Event::Ports { service, ports } => {
                 let service = &mut self.services[*service];
