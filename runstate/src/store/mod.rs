@@ -13,7 +13,7 @@ pub use files::lock_within;
 pub(crate) use files::{RECORD_LIMIT, open_own_file, read_own_file, remove_tree};
 pub use journal::{Asked, Journal, JournalEntry, JournalReader, RunView};
 pub use kept::{KeptLog, KeptRun};
-pub use logs::{LOG_LIMIT, keep_newest};
+pub use logs::{LOG_LIMIT, is_cut, keep_newest};
 pub use run_dir::{Keep, LockedRun, RunDir};
 pub(crate) use state_dir::UNNAMED_PREFIX;
 pub use state_dir::{StateDir, StateError};

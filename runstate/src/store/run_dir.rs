@@ -199,7 +199,12 @@ impl RunDir {
             let _ = remove_tree(&self.path);
             return None;
         }
-        let index = self.view().map(|view| Index::of(view, &self.path));
+        logs::cut_to_limit(&self.path);
+        let view = self.view();
+        for service in view.iter().flat_map(|view| &view.services) {
+            logs::cut_abandoned(&self.path, &service.log);
+        }
+        let index = view.map(|view| Index::of(view, &self.path));
         for path in fs::read_dir(&self.path).ok()?.flatten().map(|entry| entry.path()) {
             if !logs.iter().any(|(log, _)| *log == path) {
                 let _ = remove_tree(&path);
@@ -208,8 +213,8 @@ impl RunDir {
         let _ = index.map(|index| index.write(&self.path));
         let kept = self.kept_path();
         fs::rename(&self.path, &kept).ok()?;
-        let ids = self.state.ids(LOGS_PREFIX).unwrap_or_default();
-        logs::prune(ids.into_iter().map(|id| self.state.child(LOGS_PREFIX, id)).collect());
+        let runs = self.state.kept_runs().unwrap_or_default();
+        logs::prune(runs.into_iter().map(|run| (run.dir, run.root)));
         Some(kept)
     }
 }

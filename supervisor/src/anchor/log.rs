@@ -14,6 +14,9 @@ use crate::model::Capture;
 use crate::sys;
 
 const DISCARD_STEP: u64 = 16 << 20;
+/// A freed start reads as NULs until the run ends. Other programs read a file in the user's
+/// directory meanwhile, so there it is freed only to keep a runaway from filling the disk.
+const WANTED_LIMIT: u64 = 4 * LOG_LIMIT;
 
 pub struct Log {
     path: PathBuf,
@@ -66,7 +69,9 @@ impl Log {
         // Freeing the start in place lets a follower keep its offset. Where the file system cannot,
         // the log is still cut down in the end.
         let length = self.earlier + self.written;
-        if length > self.discarded + LOG_LIMIT + DISCARD_STEP {
+        if length > self.discarded + LOG_LIMIT + DISCARD_STEP
+            && (!self.is_wanted || length > WANTED_LIMIT)
+        {
             self.discarded = length - LOG_LIMIT;
             let _ = sys::discard_start(file, self.discarded);
         }

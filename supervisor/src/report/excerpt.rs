@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use neo_harness_runstate::internal::store::is_cut;
+
 use crate::logs::LogFile;
 use crate::logs::errors::{ErrorList, Row, search};
 use crate::model::{Failure, LogPart, Problem};
@@ -148,6 +150,7 @@ impl Quote {
         let what = if self.has_errors { "errors" } else { "last lines" };
         match self.text.as_str() {
             "" => "it printed nothing".to_owned(),
+            lines if is_cut(log) => format!("{what} below; more in {}{lines}", log.display()),
             lines => format!("{what} below; all of it in {}{lines}", log.display()),
         }
     }

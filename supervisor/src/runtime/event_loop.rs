@@ -16,7 +16,7 @@ use neo_harness_runstate::internal::sys::{expect_descriptors, make_room_for, rea
 use super::anchors::{AnchorChange, Task};
 use super::attached_run::AttachedRun;
 use super::children::Children;
-use super::evidence::is_asked_to_keep_logs;
+use super::evidence::{is_asked_to_keep_logs, warn_of_cut};
 use super::inbox::Inbox;
 use super::log_dir::LogLocks;
 use super::messages::Translator;
@@ -257,6 +257,8 @@ impl Runtime {
         }
         let keeps = needs_logs || ending.outcome != Outcome::Passed || is_asked_to_keep_logs(dir);
         let logs = dir.retire(if keeps { Keep::Logs } else { Keep::Nothing });
+        let cuts = self.machine.views().filter_map(|it| warn_of_cut(it, dir, logs.as_deref()));
+        cuts.for_each(|event| observer(&event));
         observer(&Event::RunEnded { ending, logs });
         ending
     }

@@ -1,9 +1,10 @@
 //! What lets a failed test be explained: where the logs stood, and that they stay.
 
 use std::io::Read;
+use std::path::Path;
 
 use neo_harness_runstate::internal::model::{Role, ServiceView};
-use neo_harness_runstate::internal::store::{RunDir, RunView};
+use neo_harness_runstate::internal::store::{RunDir, RunView, is_cut};
 
 use crate::logs::log_length;
 use crate::model::{Event, LogPart};
@@ -14,6 +15,22 @@ pub(super) fn test_prepared<'a>(services: impl Iterator<Item = &'a ServiceView>)
         (name.clone(), LogPart { path: log.clone(), start: log_length(log) })
     };
     Event::TestPrepared { logs: services.filter(|it| it.role != Role::Oneshot).map(log).collect() }
+}
+
+/// `kept` is where the run's directory has gone.
+pub(super) fn warn_of_cut(
+    service: &ServiceView,
+    run: &RunDir,
+    kept: Option<&Path>,
+) -> Option<Event> {
+    let log = match service.log.strip_prefix(run.path()) {
+        Ok(name) => kept?.join(name),
+        Err(_) => service.log.clone(),
+    };
+    let (name, path) = (&service.name, log.display());
+    is_cut(&log).then(|| {
+        Event::Warning(format!("the log of {name} was too long, so {path} has only its end"))
+    })
 }
 
 pub(super) fn is_asked_to_keep_logs(run: &RunDir) -> bool {

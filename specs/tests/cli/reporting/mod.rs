@@ -5,6 +5,7 @@ mod html;
 mod json_failures;
 mod log_places;
 mod log_times;
+mod long_logs;
 mod output;
 mod reports;
 mod warnings;
