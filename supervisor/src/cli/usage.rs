@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::output::{print_json, print_json_line};
 use crate::model::{Conclusion, Failure, HARNESS_FAILED, Kind, plain, shortened_lines};
-use crate::report::{ReportFiles, ReportPaths};
+use crate::report::{ReportPaths, is_report};
 use crate::session::{Message, replace_reports};
 
 const FAIL_IN_JSON: [&str; 10] =
@@ -28,7 +28,7 @@ pub fn explain_usage(error: &clap::Error) -> i32 {
             args.iter()
                 .find_map(|arg| Some(arg.to_str()?.strip_prefix(flag)?.strip_prefix('=')?.into()))
         };
-        separate.or_else(joined).filter(|path| ReportFiles::is_one(path))
+        separate.or_else(joined).filter(|path| is_report(path))
     };
     let has = |words: &[&str]| args.iter().any(|arg| words.iter().any(|word| arg == word));
     let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");

@@ -1,7 +1,7 @@
 //! The reports that go to files.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -9,6 +9,7 @@ use neo_harness_runstate::internal::model::RunInfo;
 
 use super::document::Report;
 use super::html::Page;
+use super::overwrite::{check_at_start, check_since_start};
 use super::summary::Summary;
 use super::{events, github, junit};
 use crate::model::{Ending, Event, Failure};
@@ -17,14 +18,6 @@ use crate::sys::{
     descriptor_named, is_callers_stream, is_fifo, is_inherited, is_stream, make_parent,
     open_to_append, replace_file, restore_if_removed, write_patiently,
 };
-
-/// Each is near the start of one of the formats.
-const MARKS: [&str; 4] = [
-    "\"version\": 1,\n  \"run\": ",
-    "<testsuites name=\"neo-harness\"",
-    "\"event\":\"run_started\"",
-    "<meta name=generator content=neo-harness>",
-];
 
 type Fail<'a> = &'a mut dyn FnMut(Failure) -> Ending;
 
@@ -50,6 +43,8 @@ struct Document {
     format: Format,
     /// A stream is opened at the start, so that a FIFO without a reader is refused then.
     stream: Option<File>,
+    /// What its file was last given.
+    written: String,
 }
 
 #[derive(Default)]
@@ -73,14 +68,15 @@ impl ReportFiles {
         let mut files = Self::default();
         let problems = &mut files.problems;
         let ReportPaths { report, junit, events, html, step_summary } = paths;
-        let [report, junit, events, html] = [report, junit, events, html].map(|path| {
+        let paths = [(report, false), (junit, true), (events, false), (html, false)];
+        let [report, junit, events, html] = paths.map(|(path, is_junit)| {
             let path = path.map(|path| std::path::absolute(&path).unwrap_or(path))?;
             // By the time of writing, the number could be that of a file of our own.
             let checked = match descriptor_named(&path) {
                 Some(fd) if !is_inherited(fd) => {
                     Err(io::Error::other("that descriptor is not open"))
                 }
-                _ => Ok(()),
+                _ => check_at_start(&path, is_junit),
             };
             problems.note(&path, checked).map(|()| path)
         });
@@ -92,7 +88,12 @@ impl ReportFiles {
         let document = |(path, format): (Option<PathBuf>, Format)| {
             let path = path?;
             let stream = is_stream(&path).then(|| open_to_append(&path)).transpose();
-            Some(Document { stream: problems.note(&path, stream)?, path, format })
+            Some(Document {
+                stream: problems.note(&path, stream)?,
+                path,
+                format,
+                written: String::new(),
+            })
         };
         let documents = [(report, Format::Json), (junit, Format::Junit), (html, Format::Html)];
         files.documents = documents.into_iter().filter_map(document).collect();
@@ -100,7 +101,10 @@ impl ReportFiles {
             let fifo = is_fifo(&path).then(|| open_to_append(&path)).transpose();
             problems.note(&path, fifo).map(|fifo| (path, fifo))
         });
-        files.replace_documents(summary);
+        for document in files.documents.iter_mut().filter(|it| it.stream.is_none()) {
+            let replaced = document.replace(summary, &files.page);
+            files.problems.note(&document.path, replaced);
+        }
         if let Some(path) = events {
             let fresh = || make_parent(&path).and_then(|()| File::create(&path)).map(drop);
             let opened = if is_stream(&path) { Ok(()) } else { fresh() }
@@ -124,14 +128,6 @@ impl ReportFiles {
 
     fn wants_page(&self) -> bool {
         self.documents.iter().any(|document| document.format == Format::Html)
-    }
-
-    /// Whether a run has written this file.
-    pub fn is_one(path: &Path) -> bool {
-        let mut head = Vec::new();
-        path.is_file()
-            && File::open(path).and_then(|file| file.take(256).read_to_end(&mut head)).is_ok()
-            && MARKS.iter().any(|mark| String::from_utf8_lossy(&head).contains(mark))
     }
 
     /// The last event waits for `finish`, which may yet change it.
@@ -169,7 +165,7 @@ impl ReportFiles {
             self.close_events(summary, fail);
         }
         let streams: Vec<_> = self.documents.extract_if(.., |it| it.stream.is_some()).collect();
-        for Document { path, format, stream } in streams {
+        for Document { path, format, stream, .. } in streams {
             let text = format.render(summary, &self.page);
             let written = stream.iter().try_for_each(|it| write_patiently(it, text.as_bytes()));
             self.problems.note(&path, written);
@@ -212,17 +208,27 @@ impl ReportFiles {
     fn write_event(&mut self, event: &Event, summary: &Summary) {
         if let Some((path, file)) = &self.events
             && let Some(line) = events::line(event, summary)
-            && self.problems.note(path, write_patiently(file, line.as_bytes())).is_none()
+            && let written =
+                check_since_start(path, "").and_then(|()| write_patiently(file, line.as_bytes()))
+            && self.problems.note(path, written).is_none()
         {
             self.events = None;
         }
     }
 
     fn replace_documents(&mut self, summary: &Summary) {
-        for Document { path, format, .. } in self.documents.iter().filter(|it| it.stream.is_none())
-        {
-            self.problems.note(path, replace_file(path, &format.render(summary, &self.page)));
+        for document in self.documents.iter_mut().filter(|it| it.stream.is_none()) {
+            let replaced = check_since_start(&document.path, &document.written)
+                .and_then(|()| document.replace(summary, &self.page));
+            self.problems.note(&document.path, replaced);
         }
+    }
+}
+
+impl Document {
+    fn replace(&mut self, summary: &Summary, page: &Page) -> io::Result<()> {
+        self.written = self.format.render(summary, page);
+        replace_file(&self.path, &self.written)
     }
 }
 

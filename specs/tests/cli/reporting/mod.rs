@@ -7,5 +7,6 @@ mod log_places;
 mod log_times;
 mod long_logs;
 mod output;
+mod overwriting;
 mod reports;
 mod warnings;
