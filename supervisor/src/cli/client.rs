@@ -1,5 +1,8 @@
 //! `client`: all that a test runner's plugin needs to know about its stack, as lines of JSON.
 
+mod idle;
+mod restore;
+
 use std::error::Error;
 use std::path::Path;
 
@@ -24,6 +27,12 @@ pub struct ClientArgs {
     watch: bool,
     #[command(flatten)]
     staleness: Staleness,
+    /// Resume or start this service at the end, unless stdin has said `passed`
+    #[arg(long, value_name = "SERVICE", requires = "run")]
+    restore: Option<String>,
+    /// Start no service, if the variables can be had without
+    #[arg(long)]
+    idle: bool,
     #[command(flatten)]
     stack: StackArgs,
 }
@@ -39,20 +48,40 @@ pub fn client(args: ClientArgs, state_dir: Option<&Path>) -> CommandResult {
 
 /// Prints all but the last line, and returns once everything is gone.
 fn relay(
-    ClientArgs { owner_pid, run, watch, staleness, stack }: ClientArgs,
+    ClientArgs { owner_pid, run, watch, staleness, restore, idle, stack }: ClientArgs,
     state_dir: Option<&Path>,
 ) -> Result<(Conclusion, Ending), Box<dyn Error>> {
     let settings = staleness.apply(stack.settings(Mode::Client, state_dir));
     let settings = Settings { owners: owner_pid, is_watched: watch, ..settings };
     let target = match run {
         Some(_) => Target::Named(RunChoice { run, lane: None }, None),
-        None => Target::Shared(stack.choice(TestChoice::None)),
+        None => {
+            let choice = stack.choice(TestChoice::None);
+            Target::Shared(idle.then(|| idle::idle(&choice, state_dir)).flatten().unwrap_or(choice))
+        }
     };
     let mut launcher = Launcher::fork(&settings, target)?;
-    loop {
-        match launcher.next()? {
-            Message::Ended(conclusion) => return Ok((conclusion, launcher.await_end()?)),
-            message => print_json_line(&message)?,
-        };
-    }
+    let mut used = None;
+    let ended = loop {
+        match launcher.next() {
+            Ok(Message::Ended(conclusion)) => break Ok(conclusion),
+            Ok(message) => {
+                if let Message::Ready(ready) = &message {
+                    used = Some(ready.run);
+                }
+                print_json_line(&message)?;
+            }
+            Err(error) => break Err(error),
+        }
+    };
+    let errors = match used.zip(restore).filter(|_| !launcher.has_passed) {
+        Some((run, service)) => restore::restore(state_dir, run, service)?,
+        None => Vec::new(),
+    };
+    let conclusion = ended?;
+    let conclusion = match errors.is_empty() {
+        true => conclusion,
+        false => Conclusion::new(used, [conclusion.errors, errors].concat()),
+    };
+    Ok((conclusion, launcher.await_end()?))
 }

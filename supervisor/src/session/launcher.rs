@@ -31,6 +31,8 @@ pub struct Launcher<'a> {
     signals: Signals,
     /// Whether a client has yet to say, on stdin, that it is done.
     awaits_word: bool,
+    /// Whether that word was `passed`.
+    pub has_passed: bool,
     cancelled_by: Option<Signal>,
     is_ready: bool,
     /// If it is this launcher's, once it is ready.
@@ -62,6 +64,7 @@ impl<'a> Launcher<'a> {
             channel: BufReader::new(channel),
             signals: Signals::catch()?,
             awaits_word: settings.mode == Mode::Client,
+            has_passed: false,
             cancelled_by: None,
             is_ready: false,
             own_run: None,
@@ -105,8 +108,8 @@ impl<'a> Launcher<'a> {
         if readable[1] {
             let mut word = [0; 16];
             let length = rustix::io::read(stdin(), &mut word).unwrap_or(0);
-            let has_passed = word[..length].trim_ascii() == b"passed";
-            self.say(if has_passed { TESTS_PASSED } else { TESTS_FAILED });
+            self.has_passed = word[..length].trim_ascii() == b"passed";
+            self.say(if self.has_passed { TESTS_PASSED } else { TESTS_FAILED });
             self.awaits_word = false;
         }
         readable[0]
