@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import os
 from collections.abc import Sequence
 from contextlib import suppress
-from subprocess import PIPE, Popen
+from json import loads
 from typing import Any
+
+from ._system import os, subprocess
 
 
 class Client:
@@ -16,8 +16,13 @@ class Client:
     def __init__(self, command: str, options: Sequence[str], cwd: str | None) -> None:
         argv = [command, "client", f"--owner-pid={os.getpid()}", *options]
         # In a session of its own, so that the stack outlasts Ctrl-C until fixtures are torn down.
-        self._process = Popen(
-            argv, stdin=PIPE, stdout=PIPE, bufsize=0, cwd=cwd, start_new_session=True
+        self._process = subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            cwd=cwd,
+            start_new_session=True,
         )
         assert self._process.stdin
         assert self._process.stdout
@@ -60,7 +65,7 @@ class Client:
         if not chunk:
             self.ended = self._lost()
         *lines, self._unfinished = (self._unfinished + chunk).split(b"\n")
-        for event in map(json.loads, lines):
+        for event in map(loads, lines):
             if event["event"] == "ready":
                 self.ready = event
             elif event["event"] == "died":

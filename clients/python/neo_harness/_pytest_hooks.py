@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -10,8 +11,13 @@ import pytest
 from . import _pytest_reports as reports
 from . import _pytest_settings as settings
 from ._errors import HarnessError
+from ._pytest_findings import Findings
 from ._pytest_stack import XDIST_KEY, SessionStack
-from ._stack import Stack
+from ._stack import STARTED, Stack
+from ._system import os
+
+# The attribute of a report in which a forked test tells its parent of the stack.
+FORK_KEY = "neo_harness_fork"
 
 
 class Hooks:
@@ -19,9 +25,11 @@ class Hooks:
         self._config = config
         self.stack = SessionStack(config)
         self._has_fixtures = False
-        # The service and the text of each failure that has no report yet.
-        self._failures: list[tuple[str | None, str]] = []
-        self._notes: list[str] = []
+        self._found = Findings()
+        self._reported: set[str] = set()
+        self._pid = os.getpid()
+        self._session: pytest.Session | None = None
+        self._has_test_failed = False
         config.add_cleanup(self._clean_up)
 
     def stack_for_test(self) -> Stack:
@@ -31,8 +39,20 @@ class Hooks:
             message = str(error)
         pytest.fail(message, pytrace=False)
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        self._session, self._has_test_failed = item.session, False
+        is_forked = self._config.getoption("forked", False) or item.get_closest_marker("forked")
+        # A stack that the fork started would end with it.
+        if is_forked and _asks_for_stack(item):
+            with suppress(HarnessError):
+                self.stack.get()
+        yield
+
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         __tracebackhide__ = True
+        if settings.only_lists(self._config):
+            return
         self._has_fixtures = True
         if self.stack.live is not None:
             self.stack.live.mark()
@@ -52,15 +72,25 @@ class Hooks:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report = (yield).get_result()
+        if report.failed:
+            self._has_test_failed = True
+            for stack in STARTED:
+                stack._keeps_logs = True
         if self.stack.live is not None:
             if report.failed:
                 reports.add_sections(report, self.stack.live)
             # Before the teardown, so that pytest makes that the session's too.
             if report.when == "call" or (report.when == "setup" and report.failed):
                 self._stop_if_dead(item.session)
+        if report.when == "teardown" and os.getpid() != self._pid:
+            setattr(report, FORK_KEY, self._leave_fork(item.session))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, Any, None]:
+        packed, reason_to_stop = vars(report).pop(FORK_KEY, (None, False))
+        self._found.add(packed)
+        if reason_to_stop and self._session is not None:
+            self._session.shouldfail = reason_to_stop
         if report.failed and self._config.getoption("xmlpath", None) and not self._is_worker():
             with reports.sections_in_failure(report):
                 yield
@@ -84,18 +114,20 @@ class Hooks:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         has_passed = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
         self._stop(failed=not has_passed)
-        if self.stack.start_error is not None and has_passed:
-            self._failures.append((self.stack.start_error.service, str(self.stack.start_error)))
+        if has_passed:
+            self._note_start_error()
         if self._is_worker():
             output = self._config.workeroutput  # type: ignore[attr-defined]
-            output[XDIST_KEY] = (self._failures, self._notes)
+            output[XDIST_KEY] = self._found.pack()
             return
-        if self._failures and has_passed:
+        if self._found.failures and has_passed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         self._report(session)
+        if self._found.has_verdict and not settings.only_lists(self._config):
+            reports.forget_failures(self._config, but=self._reported)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        for note in dict.fromkeys(self._notes):
+        for note in dict.fromkeys(self._found.notes):
             terminalreporter.write_line(f"neo-harness: {note}")
 
     @pytest.hookimpl(optionalhook=True)
@@ -109,12 +141,24 @@ class Hooks:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        failures, notes = getattr(node, "workeroutput", {}).pop(XDIST_KEY, ([], []))
-        self._failures += failures
-        self._notes += notes
+        self._found.add(getattr(node, "workeroutput", {}).pop(XDIST_KEY, None))
 
     def _is_worker(self) -> bool:
         return hasattr(self._config, "workerinput")
+
+    def _leave_fork(self, session: pytest.Session) -> tuple[dict[str, Any], bool | str]:
+        """A forked test exits after its last report, without the session's end."""
+        self._found = Findings()
+        if self.stack.is_this_processes:
+            self._stop(failed=self._has_test_failed)
+            if not self._has_test_failed:
+                self._note_start_error()
+        return self._found.pack(), session.shouldfail
+
+    def _note_start_error(self) -> None:
+        error = self.stack.start_error
+        if error is not None:
+            self._found.failures.append((error.service, str(error)))
 
     def _stop_if_dead(self, session: pytest.Session) -> bool:
         assert self.stack.live
@@ -132,17 +176,25 @@ class Hooks:
         errors = stack._end(failed=failed)
         # The controller has the verdict of its own run.
         if not self.stack.is_controllers:
-            self._failures += [(error["service"], error["message"]) for error in errors]
-            self._notes += [f"warning: {warning}" for warning in stack.warnings]
+            self._found.has_verdict = True
+            self._found.failures += [(error["service"], error["message"]) for error in errors]
+            self._found.notes += [f"warning: {warning}" for warning in stack.warnings]
             if stack.logs is not None and (failed or errors):
-                self._notes.append(f"the services' logs are in {stack.logs}")
+                self._found.notes.append(f"the services' logs are in {stack.logs}")
 
     def _report(self, session: pytest.Session) -> None:
         # Workers that are attached to one run all tell of the same death.
-        failures, self._failures = dict.fromkeys(self._failures), []
+        failures, self._found.failures = dict.fromkeys(self._found.failures), []
         for service, message in failures:
-            reports.report_failure(session, service, message)
+            self._reported.add(reports.report_failure(session, service, message))
 
     def _clean_up(self) -> None:
         self._stop(failed=True)
         self.stack.restore_variables()
+
+
+def _asks_for_stack(item: pytest.Item) -> bool:
+    """A project may have a `stack` fixture of its own."""
+    fixtures = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    modules = (definitions[-1].func.__module__ for definitions in fixtures.values())
+    return bool(item.get_closest_marker("services")) or f"{__package__}.pytest_plugin" in modules

@@ -8,10 +8,10 @@ from typing import Any
 
 import pytest
 
-from ._errors import HarnessError
 from ._stack import Stack
 
 PREFIX = "neo-harness "
+CASE_PREFIX = "neo-harness::"
 # Of each service, for one test.
 MOST_BYTES = 64 << 10
 
@@ -21,7 +21,7 @@ def add_sections(report: pytest.TestReport, stack: Stack) -> None:
     for name in stack:
         try:
             text = stack[name]._excerpt(MOST_BYTES)
-        except (HarnessError, OSError) as error:
+        except Exception as error:  # The test's own failure matters more.
             text = f"its log cannot be read: {error}"
         if text:
             report.sections.append((PREFIX + name, text))
@@ -46,12 +46,23 @@ def sections_in_failure(report: pytest.TestReport) -> Iterator[None]:
             del failure.sections[-len(sections) :]
 
 
-def report_failure(session: pytest.Session, service: str | None, message: str) -> None:
-    """As a case of its own: as part of a test, `xfail` or a rerun could turn it into a pass."""
+def report_failure(session: pytest.Session, service: str | None, message: str) -> str:
+    """Returns the id of a case of its own: in a test, `xfail` or a rerun could make it pass."""
     name = service or "stack"
     location = ("neo-harness", None, name)
-    report = pytest.TestReport(f"neo-harness::{name}", location, {}, "failed", message, "teardown")
+    report = pytest.TestReport(CASE_PREFIX + name, location, {}, "failed", message, "teardown")
     session.testscollected += 1
     session.config.hook.pytest_runtest_logstart(nodeid=report.nodeid, location=location)
     session.config.hook.pytest_runtest_logreport(report=report)
     session.config.hook.pytest_runtest_logfinish(nodeid=report.nodeid, location=location)
+    return report.nodeid
+
+
+def forget_failures(config: pytest.Config, *, but: set[str]) -> None:
+    """pytest drops a case from `--lf` once it has passed, and ours exist only when they fail."""
+    cache = getattr(config, "cache", None)
+    if cache is not None:
+        failed = cache.get("cache/lastfailed", {})
+        stale = {it for it in failed if it.startswith(CASE_PREFIX)} - but
+        if stale:
+            cache.set("cache/lastfailed", {it: failed[it] for it in failed if it not in stale})

@@ -10,6 +10,15 @@ from ._errors import HarnessError
 from ._stack import Stack
 
 SCOPES = ("worker", "shared")
+# With any of these options of pytest, no test runs.
+LISTINGS = (
+    "collectonly",
+    "setupplan",
+    "showfixtures",
+    "show_fixtures_per_test",
+    "markers",
+    "cacheshow",
+)
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -48,8 +57,14 @@ def exports_variables(config: pytest.Config) -> bool:
     return _is_set(config, "neo_harness_env")
 
 
+def only_lists(config: pytest.Config) -> bool:
+    return any(getattr(config.known_args_namespace, name, None) for name in LISTINGS)
+
+
 def new_stack(config: pytest.Config, more_options: list[str]) -> Stack:
     options = [*config.getini("neo_harness_options"), *more_options]
+    if only_lists(config):
+        options.append("--idle")
     # False is also the option's default, so it leaves the choice to the config.
     isolate = _is_set(config, "neo_harness_isolate") or None
     named = config.getini("neo_harness_config")

@@ -30,10 +30,17 @@ class SessionStack:
         self.live: Stack | None = None
         self.start_error: HarnessError | None = None
         self.is_controllers = False
+        self._asked_by: int | None = None
+
+    @property
+    def is_this_processes(self) -> bool:
+        """False if nobody has asked for it, or a parent did before it forked."""
+        return self._asked_by == os.getpid()
 
     def get(self) -> Stack:
         with self._lock:
             if self.live is None and self.start_error is None:
+                self._asked_by = os.getpid()
                 try:
                     run = self._run_of_controller()
                     self.is_controllers = run is not None

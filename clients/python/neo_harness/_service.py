@@ -6,11 +6,11 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from ._command import Run
 from ._errors import HarnessError
+from ._system import os
 
 INLINE_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 
@@ -23,7 +23,7 @@ class Service:
         self._run = run
         # Shared by the stack's services, since starting one can start others.
         self._known = known
-        self._log = Path(known[name]["log"])
+        self._log = known[name]["log"]
         self._mark = 0
 
     def __repr__(self) -> str:
@@ -78,21 +78,23 @@ class Service:
     def stopped(self, *, kill: bool = False) -> Iterator[Service]:
         """It is down inside the block, and ready again after it."""
         __tracebackhide__ = True
-        self.stop(kill=kill)
-        try:
-            yield self
-        finally:
-            self.start()
+        with self._run.restoring(self.name):
+            self.stop(kill=kill)
+            try:
+                yield self
+            finally:
+                self.start()
 
     @contextmanager
     def paused(self) -> Iterator[Service]:
         """It hangs inside the block."""
         __tracebackhide__ = True
-        self.pause()
-        try:
-            yield self
-        finally:
-            self.resume()
+        with self._run.restoring(self.name):
+            self.pause()
+            try:
+                yield self
+            finally:
+                self.resume()
 
     def log(self, *, since_mark: bool = False) -> str:
         """All that it has written, or only what came since the test began, as plain text."""
@@ -133,7 +135,7 @@ class Service:
 
     def _log_size(self) -> int:
         try:
-            return self._log.stat().st_size
+            return os.stat(self._log).st_size
         except OSError:
             return 0
 

@@ -6,11 +6,15 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any
+from weakref import WeakSet
 
 from ._client import Client
 from ._command import Run, find_command
 from ._errors import HarnessError, error_of
 from ._service import Service
+
+# For the plugin: a fixture's `with Stack()` is not told that a test has failed.
+STARTED: WeakSet[Stack] = WeakSet()
 
 
 class Stack:
@@ -44,6 +48,7 @@ class Stack:
         self._client: Client | None = None
         self._ready: Mapping[str, Any] | None = None
         self._services: dict[str, Service] = {}
+        self._keeps_logs = False
         self.logs: str | None = None
         """After `stop`, the directory that has the logs, if they were kept."""
         self.warnings: list[str] = []
@@ -112,6 +117,8 @@ class Stack:
         run = Run(command, client.ready["run"], client.ready["env"]["NEO_HARNESS_STATE_DIR"])
         known = {service["name"]: service for service in client.ready["services"]}
         self._ready, self._services = client.ready, {it: Service(it, run, known) for it in known}
+        self._keeps_logs = False
+        STARTED.add(self)
         return self
 
     def stop(self, *, failed: bool = False) -> None:
@@ -154,6 +161,6 @@ class Stack:
         client, self._client = self._client, None
         if client is None:
             return []
-        verdict = client.end(failed=failed)
+        verdict = client.end(failed=failed or self._keeps_logs)
         self.logs, self.warnings = verdict["logs"], verdict["warnings"]
         return list(verdict["errors"])

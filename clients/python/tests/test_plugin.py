@@ -1,8 +1,13 @@
 """The plugin, in a pytest of its own."""
 
+import json
 import re
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
+
+import pytest
+from neo_harness._command import find_command
 
 
 def test_a_failed_test_shows_what_each_service_wrote_meanwhile(pytester):
@@ -121,3 +126,90 @@ def test_a_bad_option_is_named(pytester):
     result = pytester.runpytest_subprocess("-o", "neo_harness_scope=session")
     assert result.ret == 4
     result.stderr.fnmatch_lines(["*neo_harness_scope is 'session'*"])
+
+
+def test_mocks_of_the_standard_library_leave_the_report_whole(pytester):
+    pytester.makepyfile("""
+        import pytest
+        from unittest import mock
+        from helpers import *
+        @pytest.fixture
+        def mocks():
+            with mock.patch("subprocess.Popen") as popen, mock.patch("os.read", return_value=b""):
+                yield
+            popen.assert_not_called()
+        def test_fails(stack, mocks): assert get(stack, "/during") == 500
+        def test_fails_with_no_stack(mocks): assert False
+        def test_passes(stack, mocks): stack["web"].restart()
+    """)
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(["*- neo-harness web -*", "served /during"], consecutive=True)
+
+
+def test_a_pass_clears_a_death_from_the_last_failures(pytester, project):
+    last_failed = project / ".pytest_cache/v/cache/lastfailed"
+    pytester.makepyfile("from helpers import *\ndef test_it(stack): crash(stack)")
+    pytester.runpytest_subprocess().assert_outcomes(passed=1, errors=1)
+    assert "neo-harness::web" in last_failed.read_text()
+    pytester.makepyfile("def test_it(stack): pass")
+    pytester.runpytest_subprocess("--lf").assert_outcomes(passed=1)
+    assert last_failed.read_text() == "{}"
+
+
+@pytest.mark.parametrize("option", ["--collect-only", "--setup-plan", "--fixtures"])
+def test_a_listing_has_the_variables_and_starts_no_service(pytester, project, option):
+    pytester.makeini("[pytest]\nneo_harness_env = true")
+    pytester.makeconftest("import os\nint(os.environ['WEB_URL'].rpartition(':')[2])")
+    pytester.makepyfile("import pytest\n@pytest.mark.services('count')\ndef test_it(stack): pass")
+    assert pytester.runpytest_subprocess(option).ret == 0
+    assert not (project / "starts").exists()
+
+
+def test_a_listing_has_a_variable_that_a_service_prints(pytester):
+    ready = "ready = { log = 'key (?<KEY>.+)', capture = true }"
+    pytester.makefile(".toml", smoke=f"[services.a]\ncommand = 'echo key 7; sleep 100'\n{ready}")
+    pytester.makepyfile("import os\nassert os.environ['A_KEY'] == '7'\ndef test_it(): pass")
+    assert pytester.runpytest_subprocess("--collect-only", "-o", "neo_harness_env=true").ret == 0
+
+
+def test_a_failed_test_keeps_the_logs_of_a_fixtures_own_stack(pytester, project):
+    pytester.makepyfile("""
+        import pytest
+        from neo_harness import Stack
+        @pytest.fixture
+        def own():
+            with Stack() as stack:
+                yield stack
+        def test_fails(own): assert False
+        def test_passes(own): pass
+    """)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1, failed=1)
+    assert len(list(project.glob("state/logs-*"))) == 1
+
+
+@pytest.mark.parametrize("block", ["paused", "stopped"])
+def test_a_service_comes_back_when_pytest_is_killed_in_a_block(
+    pytester, wait_until, leftovers, block
+):
+    pytester.makepyfile(f"""
+        import os
+        def test_it(stack):
+            stack["extra"].start()
+            stack["extra"].stop()
+            with stack["web"].{block}():
+                os.kill(os.getpid(), 9)
+    """)
+    command = find_command()
+
+    def states():
+        found = json.loads(subprocess.check_output([command, "env", "--json"]))
+        return [service["state"] for service in found["services"][:2]]
+
+    subprocess.run([command, "up"], check=True)
+    try:
+        assert pytester.runpytest_subprocess().ret == -9
+        wait_until(lambda: states() == ["ready", "stopped"])
+    finally:
+        subprocess.run([command, "down"], check=True)
+    wait_until(lambda: not leftovers())
