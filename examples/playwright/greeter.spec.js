@@ -12,14 +12,10 @@ test("the page greets by name", async ({ page, stack }) => {
 });
 
 test("the page gets through an outage of the API", async ({ page, stack }) => {
-  const api = stack.service("api");
-  await api.stop({ kill: true });
-  try {
+  await stack.service("api").stopped(async () => {
     await page.getByRole("button").click();
     await expect(page.getByRole("status")).toHaveText("The API is down.");
-  } finally {
-    await api.start();
-  }
+  });
   await page.getByRole("button").click();
   await expect(page.getByRole("status")).toHaveText("Hello, world!");
 });

@@ -16,6 +16,7 @@ export interface Failure {
 
 export interface ServiceInfo {
   name: string;
+  state: string;
   port: number | null;
   ports: Record<string, number>;
   url: string | null;

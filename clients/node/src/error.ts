@@ -24,3 +24,7 @@ export class HarnessError extends Error implements Failure {
 export function failure(kind: string, message: string, service: string | null = null): HarnessError {
   return new HarnessError([{ service, kind, message, logTail: [], log: null }]);
 }
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,4 +1,7 @@
-import { command, type Flags } from "./command.js";
+import { execFile } from "node:child_process";
+import { binary } from "./binary.js";
+import { Client, type ClientOptions } from "./client.js";
+import { command, toArguments, type Flags } from "./command.js";
 import type { RunInfo, ServiceInfo } from "./documents.js";
 import { failure } from "./error.js";
 
@@ -14,13 +17,30 @@ export class Run {
   }
 
   command<Document>(name: string, flags: Flags, ...operands: string[]): Promise<Document[]> {
-    const { run, env } = this.info;
-    return command(name, { run, stateDir: env.NEO_HARNESS_STATE_DIR, ...flags }, ...operands);
+    return command(name, { ...this.#which(), ...flags }, ...operands);
+  }
+
+  /** A further client of the run, which checks and stops nothing. */
+  join(flags: Flags, onDeath?: ClientOptions["onDeath"]): Client {
+    return new Client({ args: toArguments({ ...this.#which(), quiet: true, ...flags }), cwd: "/", env: undefined, onDeath });
+  }
+
+  /** The final check, on a run that goes on. Returns what is wrong. */
+  check(): Promise<string | undefined> {
+    const args = ["exec", ...toArguments({ ...this.#which(), quiet: true }), "--", "/bin/sh", "-c", ":"];
+    return new Promise((resolve) => {
+      const env = { ...process.env, NO_COLOR: "1", GITHUB_ACTIONS: undefined, GITHUB_STEP_SUMMARY: undefined };
+      execFile(binary(), args, { env }, (error, _, stderr) => resolve(error ? stderr.trim() || error.message : undefined));
+    });
   }
 
   /** A command that changes a service. A start may give it another port. */
   async control(name: string, flags: Flags, ...operands: string[]): Promise<void> {
     const [answer] = await this.command<Pick<RunInfo, "services">>(name, flags, ...operands);
     if (answer) this.info.services = answer.services;
+  }
+
+  #which(): Flags {
+    return { run: this.info.run, stateDir: this.info.env.NEO_HARNESS_STATE_DIR };
   }
 }

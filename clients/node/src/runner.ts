@@ -1,24 +1,36 @@
 // What Playwright and Vitest have in common.
+import type { HarnessError } from "./error.js";
 import { RUN_VARIABLE, start, type Stack, type StartOptions } from "./stack.js";
 
 export interface RunnerStack {
   stack: Stack;
   variables: Record<string, string>;
+  /** What would fail `stop`, if it came now. */
+  check(): Promise<string | undefined>;
   stop(failed: boolean): Promise<void>;
 }
 
 /** Starts a stack and exports its variables, which the runner's workers inherit. */
 export async function startForRunner(options: StartOptions): Promise<RunnerStack> {
+  // The whole explanation comes at the end, which in watch mode is far away.
+  const { onDeath = (error: HarnessError) => console.error(`neo-harness: ${error.message.split("\n", 1).join()}`) } = options;
+  const deaths: string[] = [];
   const stack = await start({
-    // The whole explanation comes at the end, which in watch mode is far away.
-    onDeath: (error) => console.error(`neo-harness: ${error.message.split("\n", 1).join()}`),
     ...options,
+    onDeath(error) {
+      deaths.push(error.message);
+      onDeath(error);
+    },
   });
   const variables = { ...stack.env, [RUN_VARIABLE]: stack.run };
   const restore = setVariables(variables);
   return {
     stack,
     variables,
+    async check() {
+      const problem = await stack.link.check();
+      return deaths.length > 0 ? deaths.join("\n") : problem;
+    },
     async stop(failed) {
       setVariables(restore);
       const logs = await stack.stop({ keepLogs: failed });

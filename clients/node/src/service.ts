@@ -73,6 +73,16 @@ export class Service {
     return this.#run.control("resume", {}, this.name);
   }
 
+  /** It is down while `block` runs, and ready again afterwards, even if this process is killed. */
+  stopped<Result>(block: () => Result | Promise<Result>, options: KillOptions = {}): Promise<Result> {
+    return this.#between(() => this.stop(options), block, () => this.start());
+  }
+
+  /** It hangs while `block` runs, and goes on afterwards, even if this process is killed. */
+  paused<Result>(block: () => Result | Promise<Result>): Promise<Result> {
+    return this.#between(() => this.pause(), block, () => this.resume());
+  }
+
   /** Signals the program alone, as in `signal("SIGHUP")`. */
   signal(signal: string | number): Promise<void> {
     return this.#run.control("signal", {}, this.name, String(signal));
@@ -99,6 +109,24 @@ export class Service {
     const offset = Math.max(this.#offset, logSize(this.#run.service(this.name)) - REPORT_BYTES);
     const skipped = offset > this.#offset ? `… ${offset - this.#offset} earlier bytes are left out\n` : "";
     return skipped + (await this.#read({ offset }));
+  }
+
+  async #between<Result>(begin: () => Promise<void>, block: () => Result | Promise<Result>, end: () => Promise<void>): Promise<Result> {
+    const client = this.#run.join({ restore: this.name });
+    await client.ready;
+    // A block that never ends must not hold the process.
+    client.keepAlive(false);
+    try {
+      await begin();
+      try {
+        return await block();
+      } finally {
+        await end();
+      }
+    } finally {
+      // A death is for the stack's own verdict.
+      await client.end(false).catch(() => undefined);
+    }
   }
 
   async #read(flags: Flags): Promise<string> {

@@ -1,8 +1,10 @@
 /// <reference lib="esnext.disposable" preserve="true" />
+import { basename } from "node:path";
 import { Client } from "./client.js";
 import { command, toArguments } from "./command.js";
 import type { RunInfo } from "./documents.js";
 import { failure, type HarnessError } from "./error.js";
+import { removeAfterPass } from "./exit.js";
 import { Run } from "./run.js";
 import { logSize, Service } from "./service.js";
 
@@ -29,14 +31,14 @@ export interface StartOptions {
 }
 
 export interface StopOptions {
-  /** Keeps the logs although the stack was well, as after a failed test. */
+  /** Whether the logs stay although the stack was well. By default they stay unless this process exits with 0. */
   keepLogs?: boolean | undefined;
 }
 
 /** Tells a runner's workers of its stack. NEO_HARNESS_RUN could be a shell's instead. */
 export const RUN_VARIABLE = "NEO_HARNESS_NODE_RUN";
 
-type End = (keepLogs: boolean) => Promise<string | null>;
+type End = (keepLogs: boolean | undefined) => Promise<string | null>;
 
 /** Services that are ready. */
 export class Stack implements AsyncDisposable {
@@ -84,8 +86,13 @@ export class Stack implements AsyncDisposable {
    * Checks the stack, stops it if `start` started it, and returns the directory of the logs if they remain.
    * Throws if a service died or no longer serves. A second call gives the same answer.
    */
-  stop({ keepLogs = false }: StopOptions = {}): Promise<string | null> {
+  stop({ keepLogs }: StopOptions = {}): Promise<string | null> {
     return this.#end(keepLogs);
+  }
+
+  /** @internal */
+  get link(): Run {
+    return this.#run;
   }
 
   /** Keeps the logs, since a block does not tell whether it has thrown. */
@@ -97,8 +104,8 @@ export class Stack implements AsyncDisposable {
 const unstopped = new Set<End>();
 
 /** A stack that nobody stops must neither hang the process nor hide a death, so a rejection is left unhandled. */
-function stopAtExit(status: number): void {
-  for (const end of unstopped) void end(status !== 0);
+function stopAtExit(): void {
+  for (const end of unstopped) void end(undefined);
 }
 
 /** Attaches to an enclosing or live run of the config, or else starts one that ends with this process. */
@@ -111,7 +118,12 @@ export async function start(options: StartOptions = {}): Promise<Stack> {
   const end: End = (keepLogs) => {
     unstopped.delete(end);
     if (unstopped.size === 0) process.off("beforeExit", stopAtExit);
-    return (ended ??= client.end(keepLogs));
+    // A test runner's `after` hook is not told whether a test has failed.
+    return (ended ??= client.end(keepLogs ?? true).then((logs) => {
+      const isOurs = logs !== null && !run.info.attached && basename(logs) === `logs-${run.info.run}`;
+      if (keepLogs === undefined && isOurs) removeAfterPass(logs);
+      return logs;
+    }));
   };
   if (unstopped.size === 0) process.on("beforeExit", stopAtExit);
   unstopped.add(end);

@@ -1,11 +1,14 @@
 import { join } from "node:path";
+import { configFile, toPath } from "./config-file.js";
+import { messageOf } from "./error.js";
 import { startForRunner, type RunnerStack } from "./runner.js";
 import type { StartOptions } from "./stack.js";
+import { reportAfterTests, type ReportingProject } from "./vitest-report.js";
 
 /** What this needs of Vitest's `TestProject`. */
-export interface Project {
-  config: { root: string; setupFiles: string[]; env?: object; browser?: { enabled?: boolean } };
-  vitest: { projects: Project[] };
+export interface Project extends ReportingProject {
+  config: { root: string; globalSetup: string | string[]; setupFiles: string[]; env?: object; browser?: { enabled?: boolean } };
+  vitest: { projects: Project[]; config: { root: string; watch: boolean; globalSetup: string | string[] } };
   isRootProject(): boolean;
 }
 
@@ -13,16 +16,18 @@ export type GlobalSetup = (project: Project) => Promise<() => Promise<void>>;
 
 const HOOKS = join(__dirname, "vitest-hooks.mjs");
 
-/** Projects that inherit the root's `globalSetup` each call it, and are to share a stack. */
-const started = new Map<string, RunnerStack>();
+/** Each project calls the setup, and those with the same config file and options share a stack. */
+const started = new Map<string, RunnerStack & { users: number }>();
 
-/** A `globalSetup` with options. Paths count from Vitest's root. */
+/** A `globalSetup` with options. Paths count from the project's root, or else from Vitest's. */
 export function createGlobalSetup(options: StartOptions = {}): GlobalSetup {
   return async (project) => {
-    const rooted = { cwd: project.config.root, ...options };
-    const key = JSON.stringify(rooted);
-    const running = started.get(key) ?? (await startForRunner(rooted));
+    const roots = options.cwd === undefined ? [project.config.root, project.vitest.config.root] : [toPath(options.cwd)];
+    const cwd = roots.find((root) => configFile(root, options.config)) ?? project.config.root;
+    const key = JSON.stringify({ ...options, config: configFile(cwd, options.config) ?? cwd });
+    const running = started.get(key) ?? { ...(await startFor(project, { cwd, ...options })), users: 0 };
     started.set(key, running);
+    running.users++;
 
     // Projects with stacks of their own overwrite each other in process.env.
     project.config.env = { ...running.variables, ...project.config.env };
@@ -33,12 +38,12 @@ export function createGlobalSetup(options: StartOptions = {}): GlobalSetup {
     }
 
     return async () => {
-      if (!started.delete(key)) return;
+      if (--running.users > 0 || !started.delete(key)) return;
       try {
         await running.stop(Boolean(process.exitCode));
       } catch (error) {
         // Vitest would print what a teardown throws, and still exit with 0.
-        console.error(`neo-harness: ${error instanceof Error ? error.message : String(error)}`);
+        console.error(`neo-harness: ${messageOf(error)}`);
         process.exitCode ||= 1;
       }
     };
@@ -47,3 +52,17 @@ export function createGlobalSetup(options: StartOptions = {}): GlobalSetup {
 
 export const globalSetup: GlobalSetup = createGlobalSetup();
 export default globalSetup;
+
+async function startFor(project: Project, options: StartOptions): Promise<RunnerStack> {
+  const idle = onlyLists(project) ? ["--idle"] : [];
+  const running = await startForRunner({ ...options, args: [...(options.args ?? []), ...idle] });
+  // The stack itself must outlast the other global teardowns.
+  if (!project.vitest.config.watch) reportAfterTests(project, running.check);
+  return running;
+}
+
+/** `vitest list` runs every global setup, and another one may need the services. */
+function onlyLists({ config, vitest }: Project): boolean {
+  const setups = [vitest, ...vitest.projects].flatMap(({ config }) => config.globalSetup);
+  return process.argv[2] === "list" && new Set(setups.concat(config.globalSetup)).size === 1;
+}

@@ -20,7 +20,7 @@ test("a stack serves until it is stopped, and then leaves nothing", async () => 
   assert.throws(() => stack.service("worker").url, { message: "worker has no port" });
   assert.throws(() => stack.service("db"), { service: "db", message: /the stack has api, worker/ });
 
-  assert.equal(await stack.stop(), null);
+  assert.equal(await stack.stop({ keepLogs: false }), null);
   assert.equal(await stack.stop(), null);
   assert.deepEqual(project.processes(), []);
   assert.deepEqual(project.keptLogs(), []);
@@ -45,6 +45,16 @@ test("a service can be restarted, stopped, paused and signalled", async () => {
   await assert.rejects(get(api));
   await assert.rejects(api.pause(), { name: "HarnessError", service: "api", kind: "refused" });
   await stack.service("worker").start();
+  await stack.stop();
+});
+
+test("a service is back after a block, whether that returns or throws", async () => {
+  const stack = await start(new Project().options);
+  const api = stack.service("api");
+  const pid = await get(api);
+  assert.match(await api.paused(() => readProc(pid, "status")), /State:\tT/);
+  await assert.rejects(api.stopped(() => get(api), { kill: true }), /fetch failed/);
+  assert.notEqual(await get(api), pid);
   await stack.stop();
 });
 

@@ -1,8 +1,9 @@
 // Playwright drives Chromium against examples/playwright. Tests that need no browser use the plain project.
 import assert from "node:assert/strict";
-import { basename } from "node:path";
+import { readFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { test } from "node:test";
-import { bin, Project } from "../helpers.mjs";
+import { bin, Project, root } from "../helpers.mjs";
 
 const playwright = [bin("playwright"), "test"];
 const example = (files) => new Project(files, { template: "playwright" });
@@ -74,14 +75,71 @@ test("Playwright's own test gets the variables, and its failure keeps the logs",
   assert.equal(project.keptLogs().length, 1);
 });
 
-for (const [where, config] of [["the global setup's stack", undefined], ["a worker's own stack", ""]]) {
-  test(`a death in ${where} fails the run although every test passed`, async () => {
-    const project = plain(spec('test("kills", ({ stack }) => fetch(stack.service("api").url + "/exit"));'), config);
-    const output = await project.exits(1, playwright);
-    assert.match(output, /✓ .*kills|1 passed/);
-    assert.match(output, /api .*status 3[^]*got \/exit/);
+const reporters = 'reporter: [["list"], ["blob", { outputDir: "blob-report" }], ["junit", { outputFile: "junit.xml" }]]';
+// It returns once the harness knows of the death.
+const kill = 'await fetch(stack.service("api").url + "/exit"); await stack.service("api").waitForLog("never").catch(() => {});';
+
+async function failsInEveryReport(project, explanation, { merged = true } = {}) {
+  await project.exits(1, playwright);
+  // Its status tells only whether it could merge.
+  const merge = [bin("playwright"), "merge-reports", "--reporter=junit,list", "blob-report"];
+  assert.match(await project.exits(0, merge, { PLAYWRIGHT_JUNIT_OUTPUT_FILE: "merged.xml" }), explanation);
+  for (const report of merged ? ["junit.xml", "merged.xml"] : ["junit.xml"]) {
+    await project.exits(0, ["xmllint", "--noout", report]);
+    assert.match(project.read(report), /<testsuites [^>]*(failures|errors)="[1-9]/);
+    assert.match(project.read(report).replace(/^[^]*?<(failure|error) /, ""), explanation);
+  }
+  assert.deepEqual(project.processes(), []);
+}
+
+for (const [where, setup] of [["the global setup's stack", 'globalSetup: "neo-harness/playwright"'], ["a worker's own stack", ""]]) {
+  const suite = (body) => plain(spec(`test("harms", async ({ stack }, { retry }) => { ${body} });`), `retries: 1, ${reporters}, ${setup}`);
+
+  for (const [which, body] of [
+    ["a test that passes", kill],
+    ["a first attempt", `if (!retry) { ${kill} throw new Error("no"); }`],
+    ["a test that is expected to fail", `test.fail(); if (!retry) { ${kill} } throw new Error("no");`],
+  ]) {
+    test(`a death in ${where}, during ${which}, is in every report`, () => failsInEveryReport(suite(body), /api .*status 3[^]*got \/exit/));
+  }
+
+  test(`the final check of ${where} is in JUnit`, () =>
+    failsInEveryReport(suite('await fetch(stack.service("api").url + "/close");'), /api [^]*got \/close/, { merged: false }));
+
+  test(`a flaky test passes while ${where} is well`, async () => {
+    assert.match(await suite("expect(retry).toBe(1);").exits(0, playwright), /1 flaky/);
   });
 }
+
+test("no retry hides the final check of a worker's own stack", () => {
+  const body = 'test("harms", async ({ stack }, { retry }) => { if (!retry) await fetch(stack.service("api").url + "/close"); expect(retry).toBe(1); });';
+  return failsInEveryReport(plain(spec(body), `retries: 2, ${reporters}`), /api [^]*got \/close/);
+});
+
+test("no retry hides a crash as a worker's own stack starts", () => {
+  const project = plain(spec('test("passes", () => {});'), `retries: 1, ${reporters}`);
+  project.write("smoke.toml", '[services.api]\ncommand = "mkdir once 2>/dev/null && exit 3; exec node server.mjs"\nport = "auto"\n');
+  return failsInEveryReport(project, /api .*status 3/);
+});
+
+test("a death under Playwright's own test is in JUnit", () => {
+  const body = 'test("kills", () => fetch(`http://127.0.0.1:${process.env.API_PORT}/exit`));';
+  const project = plain(spec(body, "@playwright/test"), `globalSetup: "neo-harness/playwright", ${reporters}`);
+  return failsInEveryReport(project, /api .*status 3/, { merged: false });
+});
+
+test("a service comes back when a worker is killed in a block", async () => {
+  const body = `test("is killed", ({ stack }) => stack.service("api").paused(() => process.kill(process.pid, "SIGKILL")));
+    test("serves", ({ stack }) => fetch(stack.service("api").url));`;
+  assert.match(await plain(spec(body)).exits(1, playwright), /SIGKILL\)[^]*1 failed[^]*1 passed/);
+});
+
+test("without the global setup, baseURL comes from the worker's stack as the manual has it", async () => {
+  const project = plain(spec('test("serves", async ({ request }) => expect(await request.get("/")).toBeOK());', "./fixtures.js"), "");
+  const manual = readFileSync(join(root, "node.md"), "utf8");
+  project.write("fixtures.js", manual.match(/\/\/ fixtures\.js\n[^]*?(?=```)/)[0].replace('"web"', '"api"'));
+  await project.exits(0, playwright);
+});
 
 test("without the global setup, workers have a stack each although they inherit a lane", async () => {
   const body = 'for (const name of "ab") test(name, ({ stack }) => console.log("run=" + stack.run));';

@@ -43,6 +43,72 @@ test("a death fails the run although every test passed", async () => {
   assert.match(output, /api .*status 3[^]*got \/exit/);
 });
 
+for (const [harm, body, explanation] of [
+  ["a death", 'get("/exit")', /<failure[^]*status 3[^]*got \/exit/],
+  ["a death that a restart follows", 'get("/exit").then(() => api.waitForLog("never")).catch(() => api.restart())', /<failure[^]*status 3/],
+  ["a service that no longer serves", 'get("/close")', /<failure[^]*api /],
+]) {
+  test(`${harm} is in JUnit, and in the merged reports`, async () => {
+    const project = suite(`test("harms", async () => { const api = (await connect()).service("api"); await ${body}; });`);
+    await project.exits(1, [...vitest, "--reporter=blob", "--reporter=junit", "--outputFile.junit=junit.xml"]);
+    await project.exits(1, [...vitest, "--merge-reports", "--reporter=default", "--reporter=junit", "--outputFile=merged.xml"]);
+    for (const report of ["junit.xml", "merged.xml"]) {
+      assert.match(project.read(report), /<testsuites [^>]*tests="2" failures="1"/);
+      assert.match(project.read(report), explanation);
+    }
+  });
+}
+
+test("a service may be left stopped or paused", async () => {
+  const body = 'const stack = await connect(); await stack.service("worker").start(); await stack.service("worker").pause();';
+  await suite(`test("leaves", async () => { ${body} await stack.service("api").stop(); });`).exits(0, vitest);
+});
+
+test("an isolated stack passes the check that comes before the reports", async () => {
+  await suite(passing, "", { "smoke.toml": 'isolate = true\n[services.api]\ncommand = "node server.mjs"\nport = 4000\n' }).exits(0, vitest);
+});
+
+test("a later global setup has the stack, also in its teardown and in a listing", async () => {
+  const project = suite(passing, "", {
+    "vitest.config.mjs": 'export default { test: { globalSetup: ["neo-harness/vitest", "./seed.mjs"] } };',
+    "seed.mjs": `export const setup = async () => console.log("seed", (await fetch("http://127.0.0.1:" + process.env.API_PORT)).status);
+      export const teardown = setup;`,
+  });
+  for (const command of [vitest, [bin("vitest"), "list"]]) assert.match(await project.exits(0, command), /seed 200[^]*seed 200/);
+});
+
+test("a listing has the variables and starts no service", async () => {
+  const project = suite(`new URL("http://localhost:" + process.env.API_PORT); await connect(); ${passing}`, "", {
+    "smoke.toml": '[services.api]\ncommand = "touch started; exec node server.mjs"\nport = "auto"\n',
+  });
+  assert.match(await project.exits(0, [bin("vitest"), "list"]), /serves/);
+  assert(!project.has("started"));
+});
+
+for (const [what, setup, config] of [["smoke.toml", '"neo-harness/vitest"', "smoke.toml"], ["named config", 'import.meta.dirname + "/setup.mjs"', "e2e.toml"]]) {
+  test(`projects with their own root share the stack of one ${what}`, async () => {
+    const projects = '["a", "b"].map((name) => ({ extends: true, test: { name, root: name } }))';
+    const project = new Project({
+      "vitest.config.mjs": `export default { test: { globalSetup: ${setup}, projects: ${projects} } };`,
+      "setup.mjs": 'import { createGlobalSetup } from "neo-harness/vitest"; export default createGlobalSetup({ config: "e2e.toml" });',
+      [config]: '[services.api]\ncommand = "echo >>starts; exec node server.mjs"\nport = 4000\n',
+      "a/a.test.mjs": file(passing),
+      "b/b.test.mjs": file(passing),
+    });
+    assert.match(await project.exits(0, vitest), /2 passed/);
+    assert.equal(project.read("starts"), "\n");
+  });
+}
+
+test("a stack that a test file starts and stops keeps its logs after a failure", async () => {
+  const project = new Project({
+    "a.test.mjs": `import { afterAll, expect, test } from "vitest"; import { start } from "neo-harness";
+      const stack = await start(); afterAll(() => stack.stop()); test("fails", () => expect(1).toBe(2));`,
+  });
+  await project.exits(1, vitest);
+  assert.equal(project.keptLogs().length, 1);
+});
+
 test("a stack that cannot start fails the run with the reason", async () => {
   const project = suite(passing, "", { "server.mjs": 'console.log("no disk"); process.exit(3);' });
   assert.match(await project.exits(1, vitest), /no disk/);
