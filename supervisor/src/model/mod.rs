@@ -33,7 +33,8 @@ pub use request::{Action, Answer, Intervention, LogPart, Problem, Request, Reque
 pub use secrets::{hide_passwords, hide_secrets, hide_values, is_secret_name, note_secret};
 pub use stage::{RunStage, When};
 pub use text::{
-    brief_duration, is_github_actions, is_report, plain, shortened, shortened_lines, single_line,
+    REPORT_MARKS, brief_duration, is_github_actions, is_report, plain, shortened, shortened_lines,
+    single_line,
 };
 pub use wait::{Wait, listens_instead};
 pub use warning::{listing, shared_memory_left, stop_warnings, user_daemons_left};

@@ -4,15 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use crate::model::REPORT_MARKS;
 use crate::sys::is_stream;
-
-/// Each is near the start of one of the formats.
-const MARKS: [&str; 4] = [
-    "\"version\": 1,\n  \"run\": ",
-    "<testsuites name=\"neo-harness\"",
-    "\"event\":\"run_started\"",
-    "<meta name=generator content=neo-harness>",
-];
 
 /// Whether a run has written this file.
 pub fn is_report(path: &Path) -> bool {
@@ -63,5 +56,5 @@ fn start_of(path: &Path, length: usize) -> Vec<u8> {
 }
 
 fn has_mark(head: &str) -> bool {
-    MARKS.iter().any(|mark| head.contains(mark))
+    REPORT_MARKS.iter().any(|mark| head.contains(mark))
 }

@@ -26,7 +26,7 @@ pub fn restore(
         Some(ServiceState::Ready | ServiceState::Paused) => Action::Intervene(Intervention::Resume),
         _ => return Ok(Vec::new()),
     };
-    let request = Request { action, services: vec![name] };
+    let request = Request::new(action, vec![name]);
     let answer = control::ask(&dir, &view.info, request, &mut || false)?;
     Ok(answer.problems.iter().map(ErrorReport::of_problem).collect())
 }
