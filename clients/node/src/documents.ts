@@ -26,6 +26,7 @@ export interface ServiceInfo {
 export interface RunInfo {
   run: string;
   attached: boolean;
+  refreshed?: string[];
   env: Record<string, string>;
   services: ServiceInfo[];
 }

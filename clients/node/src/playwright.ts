@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { test as base, type FullConfig, type TestInfo } from "@playwright/test";
-import { HarnessError, messageOf } from "./error.js";
+import { failure, HarnessError, messageOf } from "./error.js";
 import { amendJUnitAtExit, noteForJUnit } from "./playwright-junit.js";
 import { failForGood, repeatEarlierFailure } from "./playwright-retries.js";
 import { sections, startForRunner, type RunnerStack } from "./runner.js";
@@ -13,13 +13,18 @@ export type GlobalSetup = (config: FullConfig) => Promise<() => Promise<void>>;
 
 amendJUnitAtExit();
 
+/** Tells workers that the global setup may be long ago. */
+const RERUN_VARIABLE = "NEO_HARNESS_NODE_RERUNS";
+
 /** In a worker, the deaths that no test has failed for yet. */
 const deaths: HarnessError[] = [];
 
 /** A `globalSetup` with options. Paths count from Playwright's config file. */
 export function createGlobalSetup(options: StartOptions = {}): GlobalSetup {
   return async (config) => {
-    const running = await startForRunner({ cwd: configDirectory(config), ...options }).catch(failRun(config));
+    const args = [...(options.args ?? []), ...(willRerun() ? ["--watch"] : [])];
+    const running = await startForRunner({ cwd: configDirectory(config), ...options, args }).catch(failRun(config));
+    if (willRerun()) process.env[RERUN_VARIABLE] = "1";
     return () => stop(running, config);
   };
 }
@@ -32,7 +37,7 @@ export const test = base.extend<{ stack: Stack }, { workerStack: Stack }>({
   workerStack: [
     // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
     async ({}, use, { config }) => {
-      if (process.env[RUN_VARIABLE]) return watch(await connect(), use);
+      if (process.env[RUN_VARIABLE]) return watch(await connectToFreshStack(), use);
       const onDeath = (error: HarnessError) => deaths.push(error);
       const running = await startForRunner({ cwd: configDirectory(config), onDeath }).catch(failRun(config));
       await use(running.stack);
@@ -60,6 +65,21 @@ export const test = base.extend<{ stack: Stack }, { workerStack: Stack }>({
     { auto: true, box: true },
   ],
 });
+
+/** In UI mode, watch mode and editors, one global setup serves many runs of the tests. */
+function willRerun(): boolean {
+  return Boolean(process.env.PWTEST_WATCH) || process.argv.some((word) => /^(--ui($|-)|test-server$)/.test(word));
+}
+
+/** Playwright has no hook for a rerun, but each has new workers. */
+async function connectToFreshStack(): Promise<Stack> {
+  const stack = await connect();
+  if (!process.env[RERUN_VARIABLE]) return stack;
+  const problem = await stack.link.refresh();
+  if (problem !== undefined) throw failure("refused", problem);
+  Object.assign(process.env, stack.env);
+  return stack;
+}
 
 /** Hears of the deaths in the global setup's stack. One from before this worker is not its tests' fault. */
 async function watch(stack: Stack, use: (stack: Stack) => Promise<void>): Promise<void> {

@@ -26,11 +26,28 @@ export class Run {
   }
 
   /** The final check, on a run that goes on. Returns what is wrong. */
-  check(): Promise<string | undefined> {
-    const args = ["exec", ...toArguments({ ...this.#which(), quiet: true }), "--", "/bin/sh", "-c", ":"];
+  async check(): Promise<string | undefined> {
+    const { hasFailed, output } = await this.#testNothing({ quiet: true, staleOk: true });
+    return hasFailed ? output : undefined;
+  }
+
+  /** Brings stale services up to date, and says so. Returns what is wrong. */
+  async refresh(): Promise<string | undefined> {
+    const { hasFailed, output } = await this.#testNothing({});
+    if (hasFailed) return output;
+    if (output !== "") console.error(output);
+    const [now] = await this.command<RunInfo>("env", {});
+    if (now) Object.assign(this.info, { env: now.env, services: now.services });
+    return undefined;
+  }
+
+  #testNothing(flags: Flags): Promise<{ hasFailed: boolean; output: string }> {
+    const args = ["exec", ...toArguments({ ...this.#which(), ...flags }), "--", "/bin/sh", "-c", ":"];
     return new Promise((resolve) => {
       const env = { ...process.env, NO_COLOR: "1", GITHUB_ACTIONS: undefined, GITHUB_STEP_SUMMARY: undefined };
-      execFile(binary(), args, { env }, (error, _, stderr) => resolve(error ? stderr.trim() || error.message : undefined));
+      execFile(binary(), args, { env }, (error, _, stderr) => {
+        resolve({ hasFailed: error !== null, output: stderr.trim() || (error?.message ?? "") });
+      });
     });
   }
 

@@ -7,6 +7,8 @@ export interface RunnerStack {
   variables: Record<string, string>;
   /** What would fail `stop`, if it came now. */
   check(): Promise<string | undefined>;
+  /** Before the tests run again. Returns what is wrong, and updates `variables`. */
+  refresh(): Promise<string | undefined>;
   stop(failed: boolean): Promise<void>;
 }
 
@@ -30,6 +32,12 @@ export async function startForRunner(options: StartOptions): Promise<RunnerStack
     async check() {
       const problem = await stack.link.check();
       return deaths.length > 0 ? deaths.join("\n") : problem;
+    },
+    async refresh() {
+      const problem = await stack.link.refresh();
+      Object.assign(variables, stack.env);
+      setVariables(variables);
+      return problem;
     },
     async stop(failed) {
       setVariables(restore);

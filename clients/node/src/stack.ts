@@ -63,6 +63,11 @@ export class Stack implements AsyncDisposable {
     return this.#run.info.attached;
   }
 
+  /** A line for each stale service that `start` has brought up to date. */
+  get refreshed(): readonly string[] {
+    return this.#run.info.refreshed ?? [];
+  }
+
   /** The variables that a test gets, such as `API_PORT`. */
   get env(): Readonly<Record<string, string>> {
     return this.#run.info.env;

@@ -10,14 +10,17 @@ export interface Project extends ReportingProject {
   config: { root: string; globalSetup: string | string[]; setupFiles: string[]; env?: object; browser?: { enabled?: boolean } };
   vitest: { projects: Project[]; config: { root: string; watch: boolean; globalSetup: string | string[] } };
   isRootProject(): boolean;
+  onTestsRerun(listener: () => Promise<void>): void;
 }
 
 export type GlobalSetup = (project: Project) => Promise<() => Promise<void>>;
 
+type SharedStack = RunnerStack & { users: number; afterRefresh: (() => void)[] };
+
 const HOOKS = join(__dirname, "vitest-hooks.mjs");
 
 /** Each project calls the setup, and those with the same config file and options share a stack. */
-const started = new Map<string, RunnerStack & { users: number }>();
+const started = new Map<string, SharedStack>();
 
 /** A `globalSetup` with options. Paths count from the project's root, or else from Vitest's. */
 export function createGlobalSetup(options: StartOptions = {}): GlobalSetup {
@@ -25,12 +28,15 @@ export function createGlobalSetup(options: StartOptions = {}): GlobalSetup {
     const roots = options.cwd === undefined ? [project.config.root, project.vitest.config.root] : [toPath(options.cwd)];
     const cwd = roots.find((root) => configFile(root, options.config)) ?? project.config.root;
     const key = JSON.stringify({ ...options, config: configFile(cwd, options.config) ?? cwd });
-    const running = started.get(key) ?? { ...(await startFor(project, { cwd, ...options })), users: 0 };
+    const running = started.get(key) ?? (await startFor(project, { cwd, ...options }));
     started.set(key, running);
     running.users++;
 
     // Projects with stacks of their own overwrite each other in process.env.
-    project.config.env = { ...running.variables, ...project.config.env };
+    const ownVariables = project.config.env;
+    const giveVariables = () => (project.config.env = { ...running.variables, ...ownVariables });
+    giveVariables();
+    running.afterRefresh.push(giveVariables);
     for (const { config } of project.isRootProject() ? project.vitest.projects : [project]) {
       // A browser cannot run the command.
       if (config.browser?.enabled || config.setupFiles.includes(HOOKS)) continue;
@@ -53,11 +59,18 @@ export function createGlobalSetup(options: StartOptions = {}): GlobalSetup {
 export const globalSetup: GlobalSetup = createGlobalSetup();
 export default globalSetup;
 
-async function startFor(project: Project, options: StartOptions): Promise<RunnerStack> {
-  const idle = onlyLists(project) ? ["--idle"] : [];
-  const running = await startForRunner({ ...options, args: [...(options.args ?? []), ...idle] });
+async function startFor(project: Project, options: StartOptions): Promise<SharedStack> {
+  const { watch } = project.vitest.config;
+  const mode = onlyLists(project) ? ["--idle"] : watch ? ["--watch"] : [];
+  const own = await startForRunner({ ...options, args: [...(options.args ?? []), ...mode] });
+  const running: SharedStack = { ...own, users: 0, afterRefresh: [] };
+  let refusal: string | undefined;
+  project.onTestsRerun(async () => {
+    refusal = await running.refresh();
+    for (const listener of running.afterRefresh) listener();
+  });
   // The stack itself must outlast the other global teardowns.
-  if (!project.vitest.config.watch) reportAfterTests(project, running.check);
+  reportAfterTests(project, watch ? () => Promise.resolve(refusal) : running.check);
   return running;
 }
 

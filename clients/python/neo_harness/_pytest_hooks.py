@@ -136,8 +136,7 @@ class Hooks:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        if settings.is_shared(self._config):
-            self.stack.offer_to(node)
+        self.stack.offer_to(node)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -177,6 +176,8 @@ class Hooks:
         # The controller has the verdict of its own run.
         if not self.stack.is_controllers:
             self._found.has_verdict = True
+            if stack.attached:
+                self._found.notes += [f"used run {stack.run}, which stays up", *stack.refreshed]
             self._found.failures += [(error["service"], error["message"]) for error in errors]
             self._found.notes += [f"warning: {warning}" for warning in stack.warnings]
             if stack.logs is not None and (failed or errors):

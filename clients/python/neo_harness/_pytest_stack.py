@@ -31,6 +31,7 @@ class SessionStack:
         self.start_error: HarnessError | None = None
         self.is_controllers = False
         self._asked_by: int | None = None
+        self._has_looked_for_live_run = False
 
     @property
     def is_this_processes(self) -> bool:
@@ -55,6 +56,24 @@ class SessionStack:
                 assert self.start_error
                 raise self.start_error
             return self.live
+
+    def _run_for_workers(self) -> str | None:
+        """The controller attaches to a live run for all of them, so that is refreshed once."""
+        if settings.is_shared(self._config):
+            return self.get().run
+        with self._lock:
+            if self.live is None and not self._has_looked_for_live_run:
+                self._has_looked_for_live_run, self._asked_by = True, os.getpid()
+                self._starting = settings.new_stack(self._config, ["--live-only"])
+                try:
+                    self.live = self._starting if self._starting._try_start() else None
+                except HarnessError as error:
+                    self.start_error = error
+                finally:
+                    self._starting = None
+            if self.start_error is not None:
+                raise self.start_error
+            return self.live.run if self.live is not None and self.live.attached else None
 
     def cancel_start(self) -> None:
         starting = self._starting
@@ -92,7 +111,7 @@ class SessionStack:
 
         def answer(_: object) -> None:
             try:
-                channel.send((self.get().run, None))
+                channel.send((self._run_for_workers(), None))
             except Exception as error:  # The worker waits for an answer, whatever went wrong.
                 channel.send((None, str(error)))
 
@@ -111,15 +130,15 @@ class SessionStack:
 
     def _run_of_controller(self) -> str | None:
         run = os.environ.pop(RUN_VARIABLE, None)
-        if run is not None:
-            # The controller runs no test, so its stack is free for one worker.
-            is_first = os.environ.get("PYTEST_XDIST_WORKER") == "gw0"
-            return run if is_first or settings.is_shared(self._config) else None
+        # The controller runs no test, so its stack is free for one worker.
+        is_first = os.environ.get("PYTEST_XDIST_WORKER") == "gw0"
+        if run is not None and (is_first or settings.is_shared(self._config)):
+            return run
         channel = getattr(self._config, "workerinput", {}).get(XDIST_KEY)
         if channel is None:
             return None
         channel.send(None)
         run, error = channel.receive()
-        if run is None:
+        if error is not None:
             raise HarnessError(error)
-        return str(run)
+        return None if run is None else str(run)

@@ -72,6 +72,11 @@ class Stack:
         """Whether the run was live before, and so stays up after `stop`."""
         return bool(self._started()["attached"])
 
+    @property
+    def refreshed(self) -> list[str]:
+        """A line for each stale service that `start` has brought up to date."""
+        return list(self._started().get("refreshed", ()))
+
     def __getitem__(self, name: str) -> Service:
         __tracebackhide__ = True
         self._started()
@@ -103,6 +108,13 @@ class Stack:
     def start(self) -> Stack:
         """Returns once every service is ready."""
         __tracebackhide__ = True
+        if not self._try_start():
+            raise HarnessError("the run ended before it was ready")
+        return self
+
+    def _try_start(self) -> bool:
+        """False if the client has ended with no run and no error."""
+        __tracebackhide__ = True
         if self._client is not None:
             raise HarnessError("this stack is started already", kind="refused")
         command = find_command()
@@ -113,13 +125,14 @@ class Stack:
             self._end(failed=True)
             raise
         if client.ready is None:
-            raise error_of(self._end(failed=True), self.logs)
+            self.stop(failed=True)
+            return False
         run = Run(command, client.ready["run"], client.ready["env"]["NEO_HARNESS_STATE_DIR"])
         known = {service["name"]: service for service in client.ready["services"]}
         self._ready, self._services = client.ready, {it: Service(it, run, known) for it in known}
         self._keeps_logs = False
         STARTED.add(self)
-        return self
+        return True
 
     def stop(self, *, failed: bool = False) -> None:
         """Makes the final check, and stops what `start` started. `failed` keeps the logs.

@@ -33,6 +33,9 @@ pub struct ClientArgs {
     /// Start no service, if the variables can be had without
     #[arg(long)]
     idle: bool,
+    /// Use a live run, and otherwise end at once
+    #[arg(long, conflicts_with = "run")]
+    live_only: bool,
     #[command(flatten)]
     stack: StackArgs,
 }
@@ -48,13 +51,16 @@ pub fn client(args: ClientArgs, state_dir: Option<&Path>) -> CommandResult {
 
 /// Prints all but the last line, and returns once everything is gone.
 fn relay(
-    ClientArgs { owner_pid, run, watch, staleness, restore, idle, stack }: ClientArgs,
+    ClientArgs { owner_pid, run, watch, staleness, restore, idle, live_only, stack }: ClientArgs,
     state_dir: Option<&Path>,
 ) -> Result<(Conclusion, Ending), Box<dyn Error>> {
     let settings = staleness.apply(stack.settings(Mode::Client, state_dir));
-    let settings = Settings { owners: owner_pid, is_watched: watch, ..settings };
+    // Editors list the tests at each save, which must restart nothing.
+    let accepts_stale = settings.accepts_stale || idle;
+    let settings = Settings { owners: owner_pid, is_watched: watch, accepts_stale, ..settings };
     let target = match run {
         Some(_) => Target::Named(RunChoice { run, lane: None }, None),
+        None if live_only => Target::Live(stack.choice(TestChoice::None)),
         None => {
             let choice = stack.choice(TestChoice::None);
             Target::Shared(idle.then(|| idle::idle(&choice, state_dir)).flatten().unwrap_or(choice))

@@ -28,6 +28,8 @@ pub enum Target {
     Own(StackChoice),
     /// The live run of this config and lane, or else a new one.
     Shared(StackChoice),
+    /// That live run, or else nothing.
+    Live(StackChoice),
     /// A new run in the place of that live one. Where there is none, only if `is_wanted_anyway`.
     Fresh { choice: StackChoice, is_wanted_anyway: bool },
     /// A live run, for a command or else for a runner's worker.
@@ -45,7 +47,7 @@ pub(super) enum Found {
     Work(RunOptions, Option<File>),
     /// `up --attach` has nothing to do.
     Live(Box<RunView>),
-    /// There was no run to replace.
+    /// There was no run to use or replace, and no other is wanted.
     Nothing,
 }
 
@@ -66,7 +68,8 @@ impl Finder<'_> {
                 self.warn_of_twin(&choice, &request)?;
                 Ok(self.own(&choice, request, None))
             }
-            Target::Shared(choice) => self.find_shared(&choice),
+            Target::Shared(choice) => self.find_shared(&choice, true),
+            Target::Live(choice) => self.find_shared(&choice, false),
             Target::Fresh { choice, is_wanted_anyway } => self.replace(&choice, is_wanted_anyway),
             Target::Named(choice, command) => self.find_named(&choice, command),
         }
@@ -106,7 +109,7 @@ impl Finder<'_> {
         Ok(())
     }
 
-    fn find_shared(mut self, choice: &StackChoice) -> Result<Found, Box<dyn Error>> {
+    fn find_shared(mut self, choice: &StackChoice, may_start: bool) -> Result<Found, Box<dyn Error>> {
         let (request, mode, mut turn) = (self.read(choice)?, self.settings.mode, None);
         let needed = match request.has_test() {
             true => Some(request.needed_services()?),
@@ -114,8 +117,8 @@ impl Finder<'_> {
         };
         let found =
             self.search(choice, &request).find((mode == Mode::Detached).then_some(&mut turn))?;
-        let Some(mut journal) = found else { return Ok(self.own(choice, request, turn)) };
-        if mode == Mode::Foreground {
+        let Some(mut journal) = found else { return Ok(if may_start { self.own(choice, request, turn) } else { Found::Nothing }) };
+        if mode != Mode::Detached {
             let text = format!("{}, which is up already", journal.view().info.title());
             self.terminal.inform(Tone::Quiet, "using", text);
         }

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
-import { bin, Project, root } from "../helpers.mjs";
+import { bin, Project, root, until } from "../helpers.mjs";
 
 const playwright = [bin("playwright"), "test"];
 const example = (files) => new Project(files, { template: "playwright" });
@@ -159,3 +159,26 @@ for (const [signal, target] of [["SIGINT", -1], ["SIGKILL", 1]]) {
     await project.becomesEmpty();
   });
 }
+
+test("each run in UI mode meets today's code", async () => {
+  const project = plain(spec(`test("tells", async ({ request }) => {
+    const response = await request.get("http://127.0.0.1:" + process.env.API_PORT);
+    require("node:fs").appendFileSync("editions", response.headers().edition + " ");
+  });`));
+  const child = project.spawn([...playwright, "--ui-host=127.0.0.1", "--ui-port=0"], { PWTEST_UNDER_TEST: "1" });
+  await until(() => /Listening on \S+/.test(child.output), () => child.output);
+  const { chromium } = await import("@playwright/test");
+  const browser = await chromium.launch({ executablePath: "/usr/bin/chromium" });
+  const page = await browser.newPage();
+  await page.goto(/Listening on (\S+)/.exec(child.output)[1]);
+  await page.getByText("a.spec.ts").waitFor();
+  for (const editions of ["first ", "first second "]) {
+    await page.getByTitle("Run all").click();
+    await until(() => project.has("editions") && project.read("editions").length >= editions.length, () => child.output);
+    assert.equal(project.read("editions"), editions);
+    project.write("server.mjs", project.read("server.mjs").replace('"first"', '"second"'));
+  }
+  await browser.close();
+  process.kill(-child.pid, "SIGINT");
+  await project.becomesEmpty();
+});

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { bin, Project } from "../helpers.mjs";
+import { bin, Project, until } from "../helpers.mjs";
 
 const vitest = [bin("vitest"), "run"];
 const file = (body) => `
@@ -156,3 +156,23 @@ for (const [signal, target] of [["SIGINT", -1], ["SIGKILL", 1]]) {
     await project.becomesEmpty();
   });
 }
+
+test("each rerun in watch mode meets today's code, or fails", async () => {
+  const tells = 'test("tells", async () => console.log("edition " + (await get("/")).headers.get("edition")));';
+  const project = suite(tells);
+  const child = project.spawn([bin("vitest"), "--watch"], { CI: undefined });
+  const rerunAfter = async (runs, name, change) => {
+    await until(() => child.output.split(/Waiting for file changes|Watching for file changes/).length > runs, () => child.output);
+    project.write(name, change(project.read(name)));
+    project.write("a.test.mjs", `${project.read("a.test.mjs")}\n`);
+  };
+  await child.prints("edition first");
+  await rerunAfter(1, "server.mjs", (text) => text.replace('"first"', '"second"'));
+  await child.prints("edition second");
+  assert.match(child.output, /restarted api in .*server.mjs has changed/);
+  await rerunAfter(2, "smoke.toml", (text) => `${text}[services.more]\ncommand = "sleep 600"\n`);
+  await child.prints("cannot be brought up to date");
+  await child.prints("1 failed");
+  process.kill(-child.pid, "SIGINT");
+  await project.becomesEmpty();
+});

@@ -1,5 +1,6 @@
 """Several workers."""
 
+import json
 from xml.etree import ElementTree
 
 import pytest
@@ -84,3 +85,26 @@ def test_isolated_workers_each_meet_their_own_server_on_a_fixed_port(pytester, p
     """)
     result = run(pytester, "worker", False, "--dist=each", "-o", "neo_harness_isolate=true")
     result.assert_outcomes(passed=2)
+
+
+@MODES
+def test_a_live_run_is_refreshed_once_for_the_session(pytester, project, scope, env):
+    pytester.makepyfile(app="", test_it="""
+        from helpers import *
+        def test_it(stack):
+            note("runs", stack.run)
+            note("app.py", "# an edit during the session")
+    """)
+    assert pytester.run("neo-harness", "up").ret == 0
+    try:
+        (project / "app.py").write_text("edited = True\n")
+        result = run(pytester, scope, env, "--dist=each")
+        status = json.loads(pytester.run("neo-harness", "status", "--json").outlines[0])
+    finally:
+        assert pytester.run("neo-harness", "down").ret == 0
+    result.assert_outcomes(passed=2)
+    (live,) = status["runs"]
+    assert (project / "runs").read_text().split() == [live["id"]] * 2
+    assert live["services"][0]["starts"] == 2
+    assert result.stdout.str().count("neo-harness: restarted web") == 1
+    result.stdout.fnmatch_lines([f"neo-harness: used run {live['id']}, which stays up"])
