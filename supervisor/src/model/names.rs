@@ -251,3 +251,25 @@ pub const WAITING_WRAPPERS: &[&str] = &[
     "time",
     "uv",
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_name() {
+        let page = include_str!("../../../docs/names.md");
+        let lists = [
+            PREFIXES, UTILITIES, WRITERS, COPIERS, DATABASE_TOOLS, DATA_WORDS, DATA_PATHS, BUILD_WORDS,
+            CODE_EXTENSIONS, BUILT_DIRECTORIES, TOOL_DIRECTORIES, OUTPUT_EXTENSIONS, TESTS, PROSE,
+        ];
+        let names = (lists.iter().flat_map(Names::iter))
+            .chain(SERVERS.iter().map(|server| server.0))
+            .chain(WATCHERS.iter().flat_map(|it| [it.command, it.crash.trim(), it.restart.trim()]))
+            .chain(SCHEME_PORTS.iter().map(|scheme| scheme.0))
+            .chain(USER_DAEMONS.iter().map(|daemon| daemon.0))
+            .chain([PACKAGE_MANAGERS, SHELLS, WAITING_WRAPPERS].concat());
+        let missing = Vec::from_iter(names.filter(|name| !page.contains(&format!("`{name}`"))));
+        assert_eq!(missing, [""; 0]);
+    }
+}
