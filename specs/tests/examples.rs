@@ -215,7 +215,7 @@ fn edit_loop(example: &str, test: &str, bug: &str, words: &str, [store, check]: 
 fn a_live_example_is_tested_as_it_is_now_and_keeps_its_data() {
     let redis = ["redis-cli -p $REDIS_PORT set a b", "redis-cli -p $REDIS_PORT get a | grep -x b"];
     edit_loop("node-redis", "api.test.mjs", "sed -i s/INCR/DECR/ api.mjs", "fail 1", redis);
-    edit_loop("outage", "test_outage.py", "sed -i s/503/500/ note_server.py", "FAIL: ", redis);
+    edit_loop("outage", "test_outage.py", "sed -i s/200,/203,/ note_server.py", "FAIL: ", redis);
     let postgres = [r#"psql -c "CREATE TABLE kept ()""#, r#"psql -c "TABLE kept""#];
     edit_loop("postgres-nginx", "test_notes.py", "sed -i s/CREATED/GONE/ app.py", "410", postgres);
     // Its test is built with the server, so an edit of that would rebuild both.

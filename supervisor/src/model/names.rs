@@ -260,8 +260,20 @@ mod tests {
     fn the_manual_lists_every_name() {
         let page = include_str!("../../../docs/names.md");
         let lists = [
-            PREFIXES, UTILITIES, WRITERS, COPIERS, DATABASE_TOOLS, DATA_WORDS, DATA_PATHS, BUILD_WORDS,
-            CODE_EXTENSIONS, BUILT_DIRECTORIES, TOOL_DIRECTORIES, OUTPUT_EXTENSIONS, TESTS, PROSE,
+            PREFIXES,
+            UTILITIES,
+            WRITERS,
+            COPIERS,
+            DATABASE_TOOLS,
+            DATA_WORDS,
+            DATA_PATHS,
+            BUILD_WORDS,
+            CODE_EXTENSIONS,
+            BUILT_DIRECTORIES,
+            TOOL_DIRECTORIES,
+            OUTPUT_EXTENSIONS,
+            TESTS,
+            PROSE,
         ];
         let names = (lists.iter().flat_map(Names::iter))
             .chain(SERVERS.iter().map(|server| server.0))

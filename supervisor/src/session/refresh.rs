@@ -10,9 +10,10 @@ use neo_harness_runstate::internal::runs::is_inside;
 use neo_harness_runstate::internal::store::JournalReader;
 
 use super::request::{NEXT_LOOK, Progress, ask, is_changing};
+use super::settings::Settings;
 use crate::control;
 use crate::model::{Action, Failure, Request, brief_duration};
-use crate::report::{Terminal, Tone, explain_problem};
+use crate::report::{ReportPaths, Terminal, Tone, explain_problem};
 use crate::runtime::Triggers;
 use crate::sources::{Choice, Comparison, choose};
 
@@ -24,7 +25,7 @@ pub(super) struct Refresh<'a> {
     pub journal: &'a mut JournalReader,
     /// The services that the tests name. `None` for all that are not stopped.
     pub needed: Option<&'a [String]>,
-    pub accepts_stale: bool,
+    pub settings: &'a Settings,
     pub triggers: &'a mut Triggers,
     pub terminal: &'a mut Terminal,
 }
@@ -89,16 +90,19 @@ impl Refresh<'_> {
         told: &mut Vec<String>,
     ) -> Result<bool, Box<dyn Error>> {
         let dir = self.state.run(run.id);
-        let comparison = match Comparison::new(&dir, self.journal.view()) {
+        let mut comparison = match Comparison::new(&dir, self.journal.view()) {
             Ok(Some(comparison)) => comparison,
-            Err(error) if !self.accepts_stale => return Err(error.into()),
+            Err(error) if !self.settings.accepts_stale => return Err(error.into()),
             Ok(None) | Err(_) => return Ok(false),
         };
+        let ReportPaths { report, junit, events, html, .. } = &self.settings.reports;
+        let reports = [report, junit, events, html].into_iter().flatten();
+        comparison.reports = reports.flat_map(std::fs::canonicalize).collect();
         let mut candidates = comparison.candidates(self.needed);
         candidates.iter_mut().filter(|it| done.contains(&it.name)).for_each(|it| it.reason = None);
         let Choice { repeat, refuse } = choose(&candidates);
         let misfit = comparison.misfit.as_ref().or(comparison.obstacle());
-        if self.accepts_stale {
+        if self.settings.accepts_stale {
             let stale =
                 repeat.iter().chain(&refuse).map(|(name, why)| format!("{name} is stale: {why}"));
             stale

@@ -109,7 +109,11 @@ impl Finder<'_> {
         Ok(())
     }
 
-    fn find_shared(mut self, choice: &StackChoice, may_start: bool) -> Result<Found, Box<dyn Error>> {
+    fn find_shared(
+        mut self,
+        choice: &StackChoice,
+        may_start: bool,
+    ) -> Result<Found, Box<dyn Error>> {
         let (request, mode, mut turn) = (self.read(choice)?, self.settings.mode, None);
         let needed = match request.has_test() {
             true => Some(request.needed_services()?),
@@ -117,7 +121,9 @@ impl Finder<'_> {
         };
         let found =
             self.search(choice, &request).find((mode == Mode::Detached).then_some(&mut turn))?;
-        let Some(mut journal) = found else { return Ok(if may_start { self.own(choice, request, turn) } else { Found::Nothing }) };
+        let Some(mut journal) = found else {
+            return Ok(if may_start { self.own(choice, request, turn) } else { Found::Nothing });
+        };
         if mode != Mode::Detached {
             let text = format!("{}, which is up already", journal.view().info.title());
             self.terminal.inform(Tone::Quiet, "using", text);
@@ -165,10 +171,8 @@ impl Finder<'_> {
         journal: &mut JournalReader,
         needed: Option<&[String]>,
     ) -> Result<(), Box<dyn Error>> {
-        let Self { state, triggers, terminal, .. } = self;
-        let accepts_stale = self.settings.accepts_stale;
-        *self.refreshed =
-            Refresh { state, journal, needed, accepts_stale, triggers, terminal }.run()?;
+        let Self { settings, state, triggers, terminal, .. } = self;
+        *self.refreshed = Refresh { state, journal, needed, settings, triggers, terminal }.run()?;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::cell::{LazyCell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use neo_harness_runstate::internal::model::{ServiceState, ServiceView};
@@ -33,6 +33,8 @@ pub struct Comparison<'a> {
     pub is_plan_old: bool,
     /// What has changed that a live run cannot take.
     pub misfit: Option<String>,
+    /// The caller's own report files, which are empty as yet.
+    pub reports: Vec<PathBuf>,
     now: OnceCell<Result<(u64, Snapshot), String>>,
     /// Since each snapshot that some service was started from.
     changes: RefCell<HashMap<u64, Rc<[Change]>>>,
@@ -60,6 +62,7 @@ impl<'a> Comparison<'a> {
         Ok(Some(Self {
             is_plan_old: setup.digest != planned.digest,
             misfit: setup.misfit(&planned),
+            reports: Vec::new(),
             now: OnceCell::new(),
             changes: RefCell::default(),
             dir,
@@ -152,7 +155,8 @@ impl<'a> Comparison<'a> {
         let counts = LazyCell::new(|| selection(profile, baseline));
         let is_source = |change: &&Change| {
             let path = root.join(&change.path);
-            counts(change) && !self.setup.config_files.contains(&path) && !is_written_report(&path)
+            let is_own = self.setup.config_files.contains(&path) || self.reports.contains(&path);
+            counts(change) && !is_own && !is_written_report(&path)
         };
         changes.iter().find(is_source).map(describe)
     }

@@ -78,7 +78,7 @@ fn logs_and_events_are_put_back_after_the_test_empties_their_directory() {
 #[test]
 fn report_that_is_a_bind_mount_is_written_in_place() {
     world!();
-    shell("echo old >outside; touch report; mount --bind outside report").exits(0);
+    shell("touch outside report; mount --bind outside report").exits(0);
     harness("run --report report -- false").exits(1);
     assert_eq!(read_json("outside")["outcome"], "failed");
 }

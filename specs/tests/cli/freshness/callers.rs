@@ -81,7 +81,7 @@ fn dead_service_is_restarted_after_an_edit_and_its_death_still_fails_down() {
 fn only_the_services_that_a_test_needs_are_refreshed() {
     world!();
     let web = "[services.web]\ncommand = 'fixture web'";
-    api_config("", &format!("{web}\n[tests.api]\ncommand = 'true'\nservices = ['api']"));
+    api_config("", &format!("{web}\n[tests.api]\ncommand = 'true'\nneeds = ['api']"));
     detach("");
     write("a.py", "");
     harness("test api").exits(0);

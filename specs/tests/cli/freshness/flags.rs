@@ -63,5 +63,5 @@ fn restart_all_restarts_the_long_running_services_that_run() {
     harness("stop b").exits(0);
     harness("restart --all").exits(0);
     assert_eq!(starts(), "api=2 a=2 b=1 c=1");
-    harness("restart --all api").exits(2);
+    harness("restart --all api").exits(125);
 }

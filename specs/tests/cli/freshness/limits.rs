@@ -19,7 +19,7 @@ fn bad_pattern_is_an_error_with_its_line() {
         refused("").says(words).says("smoke.toml:5");
     }
     api_config("", "rerun = true");
-    refused("").says("rerun").says("oneshot");
+    refused("").says("rerun").says("one-shot");
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn loop_fifo_and_huge_file_are_no_obstacle() {
     api_is_up("");
     refreshes_nothing("true");
     restarts_api("printf x | dd of=huge.json conv=notrunc", "huge.json has changed");
-    restarts_api("ln -sf other.py loop.py", "loop.py has changed");
+    restarts_api("ln -sf smoke.toml loop.py", "loop.py has changed");
     shell("rm odd* && neo-harness test").exits(0).says("was removed").omits("\x1b[2J");
 }
 
