@@ -6,6 +6,7 @@ mod contenders;
 mod edit_loop;
 mod final_check;
 mod footprint;
+mod freshness;
 mod isolation;
 mod lab;
 mod output;
@@ -26,7 +27,7 @@ use targets::Row;
 
 type Section = fn(&Lab) -> Result<Vec<Row>>;
 
-const SECTIONS: [(&str, Section); 17] = [
+const SECTIONS: [(&str, Section); 18] = [
     ("startup", startup::beside_the_floor),
     ("peers", startup::beside_peers),
     ("scale", startup::thousand_services),
@@ -42,6 +43,7 @@ const SECTIONS: [(&str, Section); 17] = [
     ("restart", restart::tiny_server),
     ("excerpts", edit_loop::excerpts),
     ("test", edit_loop::test_on_live_stack),
+    ("fresh", freshness::in_large_checkouts),
     ("isolate", isolation::cost),
     ("relay", isolation::relay),
 ];
