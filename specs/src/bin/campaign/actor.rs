@@ -1,8 +1,8 @@
 //! The services and tests that the product is given to supervise.
 
 use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{ExitStatusExt, parent_id};
@@ -99,8 +99,12 @@ fn say(line: &str) {
     let _ = writeln!(io::stdout(), "{line}");
 }
 
-/// Accepts and closes connections until a signal comes.
-fn next_signal(signals: &SignalFd, listener: Option<&TcpListener>) -> Result<siginfo> {
+/// Accepts connections until a signal comes.
+fn next_signal(
+    signals: &SignalFd,
+    listener: Option<&TcpListener>,
+    mut serve: impl FnMut(TcpStream),
+) -> Result<siginfo> {
     let sources = [signals.as_fd()].into_iter().chain(listener.map(AsFd::as_fd));
     let mut polled: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
     loop {
@@ -108,8 +112,17 @@ fn next_signal(signals: &SignalFd, listener: Option<&TcpListener>) -> Result<sig
         if let Some(info) = signals.read_signal()? {
             return Ok(info);
         }
-        drop(listener.map(TcpListener::accept));
+        if let Some(Ok((connection, _))) = listener.map(TcpListener::accept) {
+            serve(connection);
+        }
     }
+}
+
+fn answer(mut connection: &TcpStream, status: u16) {
+    // A request that is left unread would make the close a reset.
+    let lines = BufReader::new(connection).lines().map_while(Result::ok);
+    lines.take_while(|line| !line.is_empty()).for_each(drop);
+    let _ = write!(connection, "HTTP/1.1 {status} \r\nContent-Length: 0\r\n\r\n");
 }
 
 /// Whether this spawn's record was written before the program began.
@@ -126,8 +139,14 @@ fn obey(part: Part, trial: &Path, mut listener: Option<&TcpListener>) -> Result<
     let mut stop_status = ExitCode::SUCCESS;
     let mut storm_is_due = part.shape == Shape::Storm;
     let mut orders_taken = 0;
+    let (mut ails, mut unanswered) = (false, Vec::new());
     loop {
-        let info = next_signal(&signals, listener)?;
+        let info = next_signal(&signals, listener, |connection| match (part.ailment, ails) {
+            (Some(Ailment::AnswersNothing), true) => unanswered.push(connection),
+            (Some(Ailment::Answers500), true) => answer(&connection, 500),
+            (Some(ailment), false) if ailment.needs_http() => answer(&connection, 200),
+            _ => {}
+        })?;
         let (signal, sender) = (info.ssi_signo, info.ssi_pid);
         match Signal::try_from(signal as i32)? {
             PASS if sender == 1 => return Ok(ExitCode::SUCCESS),
@@ -143,6 +162,8 @@ fn obey(part: Part, trial: &Path, mut listener: Option<&TcpListener>) -> Result<
                     Some(Ailment::AcceptsNothing) => listener = None,
                     Some(Ailment::ForbiddenLine) => say(&format!("{FORBIDDEN} on purpose")),
                     Some(Ailment::BadStopStatus) => stop_status = BAD_STOP_STATUS.into(),
+                    Some(Ailment::CrashUnderWatcher) => say("Failed running 'server.js'"),
+                    Some(Ailment::AnswersNothing | Ailment::Answers500) => ails = true,
                     Some(Ailment::Suspended) | None => {}
                 }
                 tell(part, Event::Ailing)?;

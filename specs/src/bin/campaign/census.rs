@@ -9,7 +9,7 @@ use procfs::FromRead;
 use procfs::process::{Stat, Status};
 
 use crate::part::Part;
-use crate::request::COMMANDS;
+use crate::request::{COMMANDS, NO_TEST};
 use crate::sys;
 
 /// The first argument of a job.
@@ -69,6 +69,9 @@ impl Role {
             Some(name) if name == ANCHOR => Self::Anchor,
             Some(name) if name == RELAY => Self::Relay,
             Some(_) if argv.get(1).is_some_and(|name| COMMANDS.contains(&name.as_str())) => {
+                Self::Requester
+            }
+            Some(_) if argv.len() > 1 && argv.last().is_some_and(|it| it == NO_TEST) => {
                 Self::Requester
             }
             Some(_) => Part::of(argv).map_or(Self::Launcher, Self::Actor),

@@ -14,7 +14,8 @@ use crate::lifecycle::State;
 use crate::orders::{self, Order, Sabotage};
 use crate::plan::{Ending, Mode, Phase, VICTIM};
 use crate::records::Record;
-use crate::request::{Request, Round, Verb};
+use crate::request::{NO_TEST, Request, Round, Verb};
+use crate::run::source_of;
 use crate::stage::Exit;
 use crate::trial::{Trial, VICTIM_TAG};
 
@@ -42,16 +43,18 @@ impl Trial<'_> {
             self.close_round(began)?;
             self.recycle_ended_starts(records)?;
         }
-        let verb = match (self.runs[VICTIM].ledger.states[0], plan.ending) {
-            (State::Stopped | State::Failed, _) => Verb::Start,
-            // A paused service is excused from serving.
-            (State::Paused, Ending::ServerAils(_)) => Verb::Resume,
-            _ => return Ok(()),
-        };
-        if plan.ending.harms_a_service() && self.can_ask() {
-            let (beside, began) = (plan.mode == Mode::Detached, Instant::now());
-            self.ask_and_wait(&[Request { verb, services: vec![0], beside }])?;
-            self.close_round(began)?;
+        for (place, state) in self.runs[VICTIM].ledger.states.clone().into_iter().enumerate() {
+            let verb = match (state, plan.ending) {
+                (State::Stopped | State::Failed, _) if place == 0 => Verb::Start,
+                // A paused service is excused from serving, and so are those that may wait for it.
+                (State::Paused, Ending::ServerAils(_)) => Verb::Resume,
+                _ => continue,
+            };
+            if plan.ending.harms_a_service() && self.can_ask() {
+                let (beside, began) = (plan.mode == Mode::Detached, Instant::now());
+                self.ask_and_wait(&[Request { verb, services: vec![place], beside }])?;
+                self.close_round(began)?;
+            }
         }
         Ok(())
     }
@@ -63,6 +66,7 @@ impl Trial<'_> {
                 self.covered.insert(format!("requests at once: {}", requests.len()));
                 self.ask_and_wait(requests)?;
             }
+            Round::Refresh(restart) => self.refresh(restart)?,
             Round::FailedStart(restart) => {
                 self.covered.insert("request: a start that fails".into());
                 self.sabotage(restart, Sabotage::Exit)?;
@@ -78,6 +82,19 @@ impl Trial<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// A refresh leaves a stopped service alone, and would also repeat a failed start.
+    fn refresh(&mut self, restart: &Request) -> Result<()> {
+        let (run, place) = (&self.runs[VICTIM], restart.services[0]);
+        if !run.ledger.states[place].runs() || run.ledger.states.contains(&State::Failed) {
+            return self.ask_and_wait(std::slice::from_ref(restart)).map(drop);
+        }
+        self.covered.insert("request: a refresh".into());
+        let source = run.checkout.join(source_of(run.plan.services[place].part));
+        std::fs::write(source, run.ledger.asked.len().to_string())?;
+        let index = self.ask_with(restart, vec!["exec".into()], &["--", NO_TEST])?;
+        self.await_answers(index..index + 1)
     }
 
     /// Makes a restart that cannot succeed, and waits until it has failed or hangs.
@@ -216,15 +233,24 @@ impl Trial<'_> {
 
     /// Makes a request, and returns its place in the ledger.
     fn ask(&mut self, request: &Request) -> Result<usize> {
+        self.ask_with(request, request.arguments(), &[])
+    }
+
+    fn ask_with(
+        &mut self,
+        request: &Request,
+        arguments: Vec<String>,
+        last: &[&str],
+    ) -> Result<usize> {
         self.observe(Duration::ZERO)?;
         let run = &mut self.runs[VICTIM];
-        let (index, arguments) = (run.ledger.asked.len(), request.arguments());
+        let index = run.ledger.asked.len();
         self.stage.log(format!("request {index}: {arguments:?}"));
         let mut child = None;
         let origin = if request.beside {
             let id = run.detached_id.as_ref().context("no detached run to ask")?;
             let mut command = self.stage.product(&run.checkout, &[]);
-            command.args(arguments).args(["--run", id]);
+            command.args(arguments).args(["--run", id]).args(last);
             child = Some(self.stage.start(command, VICTIM_TAG)?);
             "beside `up`"
         } else {

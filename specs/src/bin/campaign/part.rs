@@ -28,6 +28,18 @@ pub enum Ailment {
     ForbiddenLine,
     /// It will answer its stop with a status that `stop_status` does not list.
     BadStopStatus,
+    /// It accepts its health check's request, and never answers.
+    AnswersNothing,
+    Answers500,
+    /// It says what `node --watch` says of a crash, and has that option on its command line.
+    #[serde(rename = "--watch")]
+    CrashUnderWatcher,
+}
+
+impl Ailment {
+    pub fn needs_http(self) -> bool {
+        matches!(self, Self::AnswersNothing | Self::Answers500)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]

@@ -220,6 +220,9 @@ impl RunPlan {
             (3, Ailment::Suspended),
             (2, Ailment::ForbiddenLine),
             (2, Ailment::BadStopStatus),
+            (2, Ailment::AnswersNothing),
+            (2, Ailment::Answers500),
+            (2, Ailment::CrashUnderWatcher),
         ];
         let endings = [
             (6, Ending::Pass),
@@ -228,7 +231,7 @@ impl RunPlan {
             (2 * u32::from(victim || mode != Mode::Library), Ending::Cancel(signal)),
             (2, Ending::ServerDies),
             (2 * u32::from(victim), Ending::AnchorDies),
-            (4, Ending::ServerAils(weighted(rng, &ailments))),
+            (6, Ending::ServerAils(weighted(rng, &ailments))),
             (1, Ending::NeverReady),
         ];
         let ending = if abandoned { Ending::Pass } else { weighted(rng, &endings) };
@@ -237,7 +240,9 @@ impl RunPlan {
             .then(|| Isolation { publishes: rng.random(), has_host_port: rng.random() });
         // An isolated run may have the same ports as another.
         let ports = if isolation.is_some() { VICTIM } else { index };
-        let count = if victim { rng.random_range(1..=3) } else { 1 };
+        // Another service's outage would excuse a bad answer.
+        let is_alone = matches!(ending, Ending::ServerAils(ailment) if ailment.needs_http());
+        let count = if victim && !is_alone { rng.random_range(1..=3) } else { 1 };
         let mut services: Vec<_> = (0..count)
             .map(|place| Service::draw(rng, index, place, fixed_port(ports, place)))
             .collect();

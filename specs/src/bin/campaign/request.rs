@@ -7,6 +7,8 @@ use crate::chance::weighted;
 
 /// What `signal` sends. Nothing else does, and no actor ends on it.
 pub const REQUESTED_SIGNAL: Signal = Signal::SIGWINCH;
+/// What an `exec` runs that is only there for its refresh.
+pub const NO_TEST: &str = "/bin/true";
 /// The commands that make a request.
 pub const COMMANDS: [&str; 6] = ["stop", "start", "restart", "pause", "resume", "signal"];
 
@@ -34,6 +36,8 @@ pub struct Request {
 pub enum Round {
     /// They are made at once.
     Together(Vec<Request>),
+    /// An edit of a service's source, and an `exec` that must make this restart of it.
+    Refresh(Request),
     /// A restart whose new program exits before it is ready.
     FailedStart(Request),
     /// A restart whose new program never serves, and the stop that interrupts it.
@@ -119,6 +123,10 @@ impl Scope {
             // Rare, since a start is interrupted only after a second.
             0 => Round::HungStart(restart, self.request(rng, Verb::Stop { kill }, service)),
             1..=12 if may_fail => Round::FailedStart(restart),
+            13..=30 if self.detached => {
+                let verb = Verb::Restart { kill: false };
+                Round::Refresh(Request { verb, services: vec![service], beside: true })
+            }
             _ => {
                 let count = weighted(rng, &[(4, 1), (2, 2), (1, 3)]);
                 Round::Together((0..count).map(|_| self.any_request(rng)).collect())

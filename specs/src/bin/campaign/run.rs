@@ -76,6 +76,9 @@ impl Run {
         fs::create_dir_all(checkout.join(".git"))?;
         fs::create_dir_all(checkout.join("bin"))?;
         fs::write(checkout.join(ENTRY), "")?;
+        for service in &plan.services {
+            fs::write(checkout.join(source_of(service.part)), "")?;
+        }
         let config = format!("run-{index}.toml");
         fs::write(checkout.join(&config), config_text(stage, &plan)?)?;
 
@@ -321,6 +324,11 @@ fn on_crash(plan: &RunPlan) -> &'static str {
     if plan.leave { "leave" } else { "stop" }
 }
 
+/// The one file whose edit makes a service stale.
+pub fn source_of(part: Part) -> String {
+    format!("source-{}-{}", part.run, part.service.unwrap_or_default())
+}
+
 /// JSON's strings and arrays are valid TOML.
 fn config_text(stage: &Stage, plan: &RunPlan) -> Result<String> {
     let mut text = format!("grace = \"{}ms\"\n", plan.grace.as_millis());
@@ -350,9 +358,14 @@ fn config_text(stage: &Stage, plan: &RunPlan) -> Result<String> {
         // Only a service that is to fail the final check may be hurried.
         let live_timeout = match service.part.ailment {
             Some(Ailment::AcceptsNothing | Ailment::Suspended) => "50ms",
+            Some(ailment) if ailment.needs_http() => "1s",
             _ => "15s",
         };
         writeln!(text, "live_timeout = \"{live_timeout}\"")?;
+        writeln!(text, "sources = [\"{}\"]", source_of(service.part))?;
+        if service.part.ailment.is_some_and(Ailment::needs_http) {
+            writeln!(text, "ready = \"/health\"")?;
+        }
         if plan.watchful {
             writeln!(text, "fail_on = \"^{FORBIDDEN}\"\nstop_status = [0, 137]")?;
         }
