@@ -30,7 +30,8 @@ const INSIDE: &str = "NEO_HARNESS_SPEC_INSIDE";
 /// Nothing else is inherited, so a CI job's own variables cannot change a result.
 const INHERITED: [&str; 3] = ["HOME", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
 
-/// Runs the rest of the spec in a private world. `world!(root)` is for specs that need other users.
+/// Runs the rest of the spec in a private world. `world!(root)` is for specs that need other users,
+/// and `world!(engine: "redis")` for those that need a container engine with these images.
 #[macro_export]
 macro_rules! world {
     () => {
@@ -40,6 +41,11 @@ macro_rules! world {
     };
     (root) => {
         if !$crate::root_or_skip() || !$crate::enter_world() {
+            return;
+        }
+    };
+    (engine: $images:expr) => {
+        if !$crate::root_or_skip() || !$crate::enter_world_with_engine($images) {
             return;
         }
     };
@@ -85,20 +91,35 @@ pub fn enter_world() -> bool {
     if inside {
         furnish();
     } else {
-        run_inside(&spec_name());
+        let mut unshare = Command::new("unshare");
+        if !geteuid().is_root() {
+            unshare.args(["--user", "--map-root-user"]);
+        }
+        unshare.args(["--pid", "--net", "--fork", "--mount-proc", "--kill-child"]);
+        run_inside(unshare, &spec_name());
     }
     inside
 }
 
-fn run_inside(spec: &str) {
+/// The same, with an engine of the world's own.
+#[doc(hidden)]
+pub fn enter_world_with_engine(images: &str) -> bool {
+    let inside = env::var_os(INSIDE).is_some();
+    if inside {
+        furnish();
+        let started = Command::new("start-engine").args(images.split(' ')).status().unwrap();
+        assert!(started.success(), "the engine did not start; has scripts/setup been run?");
+    } else {
+        let enter = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/engine/enter");
+        run_inside(Command::new(enter), &spec_name());
+    }
+    inside
+}
+
+fn run_inside(mut namespaces: Command, spec: &str) {
     let product = fs::canonicalize(product())
         .expect("no neo-harness binary: run `cargo build`, or set NEO_HARNESS_BIN");
-    let mut unshare = Command::new("unshare");
-    if !geteuid().is_root() {
-        unshare.args(["--user", "--map-root-user"]);
-    }
-    let output = unshare
-        .args(["--pid", "--net", "--fork", "--mount-proc", "--kill-child"])
+    let output = namespaces
         .arg(built("fixture"))
         .arg("init")
         .arg(env::current_exe().unwrap())
@@ -110,6 +131,8 @@ fn run_inside(spec: &str) {
         .env("NEO_HARNESS_BIN", product)
         .env("NEO_HARNESS_STATE_DIR", STATE)
         .env("FIXTURE_NOTES", NOTES)
+        // Never the machine's own engine.
+        .env("DOCKER_HOST", "unix:///tmp/no-engine.sock")
         .stdin(Stdio::null())
         .output()
         .expect("unshare, from util-linux, is installed");
