@@ -34,6 +34,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod engine;
 mod model;
 mod runs;
 mod store;
@@ -63,6 +64,9 @@ pub mod internal {
     }
     pub mod store {
         pub use crate::store::*;
+    }
+    pub mod engine {
+        pub use crate::engine::*;
     }
     pub mod runs {
         pub use crate::runs::*;

@@ -9,6 +9,7 @@ mod pid_scope;
 mod port;
 mod record;
 mod refusal;
+mod resource;
 mod run;
 mod stop;
 mod user_daemon;
@@ -27,6 +28,7 @@ pub use port::{Port, Ports, Protocol, ServicePorts};
 pub(crate) use record::RawRecord;
 pub use record::{FORMAT_VERSION, Record, RecordDetails};
 pub use refusal::Refusal;
+pub use resource::{ENTRY_LABEL, Resource, ResourceKind, ResourceOwner, TOKEN_LABEL};
 pub use run::{
     ConfigFile, Controller, Endpoint, Parent, Role, RunInfo, ServiceKind, ServiceState,
     ServiceView, TestSettings,

@@ -175,6 +175,8 @@ pub enum ServiceKind {
     External,
     /// Someone else's server, which was there already.
     Reused,
+    /// A container of the run's, whose published ports the engine holds.
+    Container,
 }
 
 /// How far a service has come.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 
-use crate::model::{FORMAT_VERSION, Process, RawRecord, Record, Refusal, StopOutcome};
+use crate::model::{FORMAT_VERSION, Process, RawRecord, Record, Refusal, Resource, StopOutcome};
 
 /// What a sweep made of a record. Only `Stopped` involves a signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +82,9 @@ pub struct Finding {
     /// The shell command that removes the shared memory which SIGKILL has left unused.
     #[serde(rename = "sharedMemory")]
     pub shared_memory: Option<String>,
+    /// The container, volume or network, if the record is not a process's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
 }
 
 impl Finding {
@@ -108,7 +111,41 @@ impl Finding {
             kept: false,
             missed_stop_command: None,
             shared_memory: None,
+            resource: None,
         }
+    }
+
+    pub(super) fn of_resource(
+        record: Option<&Resource>,
+        outcome: Result<(), Refusal>,
+        dry_run: bool,
+    ) -> Self {
+        let owner = record.map(|record| &record.owner);
+        let mut finding = Self {
+            entry: owner.map(|owner| owner.entry.clone()),
+            run: owner.map(|owner| owner.run.into()),
+            name: owner.map(|owner| owner.name.clone()),
+            resource: record.map(Resource::to_string),
+            ..Self::owned(&RawRecord::default())
+        };
+        match outcome {
+            Ok(()) if dry_run => {}
+            Ok(()) => finding.verdict = Verdict::Stopped,
+            Err(refusal) => finding.refuse(refusal),
+        }
+        match finding.verdict {
+            Verdict::Dead => "the engine does not have it".clone_into(&mut finding.reason),
+            Verdict::Mismatch => {
+                "what has its name or id is someone else's".clone_into(&mut finding.reason)
+            }
+            _ => {}
+        }
+        finding
+    }
+
+    /// Whether it is a container, volume or network that its engine did not remove.
+    pub fn is_left_at_engine(&self) -> bool {
+        self.resource.is_some() && self.verdict == Verdict::Unreadable
     }
 
     pub(super) fn refuse(&mut self, refusal: Refusal) {
@@ -156,9 +193,10 @@ impl SweepReport {
         Self { version: FORMAT_VERSION, records, moved_to: None }
     }
 
-    /// Whether something proven outlived its stop.
+    /// Whether something proven outlived its stop, or an engine still has something.
     pub fn has_survivors(&self) -> bool {
         let stopped = self.records.iter().filter(|finding| finding.verdict == Verdict::Stopped);
         stopped.flat_map(|finding| &finding.survivors).next().is_some()
+            || self.records.iter().any(Finding::is_left_at_engine)
     }
 }

@@ -3,6 +3,7 @@
 mod file;
 mod finding;
 mod options;
+mod resources;
 mod state;
 
 pub use finding::{Finding, SweepReport, Verdict};

@@ -55,6 +55,13 @@ pub struct Sweep {
 }
 
 impl Sweep {
+    /// Whether the records of this checkout are its business.
+    pub(super) fn covers(&self, root: &std::path::Path) -> bool {
+        self.checkout
+            .as_ref()
+            .is_none_or(|own| root == own || matches!(root.try_exists(), Ok(false)))
+    }
+
     /// A sweep of every checkout, with each record's own grace period.
     pub fn new() -> Self {
         Self::default()

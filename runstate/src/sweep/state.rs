@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use super::finding::{Finding, SweepReport, Verdict};
 use super::options::{Sweep, SweepError};
-use crate::model::{AnchorNotes, RawRecord, Record, Refusal, RunId};
+use super::resources::{self, Engines};
+use crate::model::{AnchorNotes, RawRecord, Record, Refusal, ResourceKind, RunId};
 use crate::store::{
     Keep, RunDir, StateDir, StateError, UNNAMED_PREFIX, lock_within, open_own_file, read_own_file,
     remove_tree,
@@ -49,7 +50,8 @@ fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, SweepError> {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
             other => other.map_err(StateError::at(run.path()))?,
         };
-        cases.extend(paths.iter().filter_map(|path| read(options, run.id(), path, is_live)));
+        let of_processes = paths.iter().filter(|path| ResourceKind::of_file(path).is_none());
+        cases.extend(of_processes.filter_map(|path| read(options, run.id(), path, is_live)));
         if !is_live {
             abandoned.push(run);
         }
@@ -64,13 +66,19 @@ fn sweep(options: &Sweep, state: &StateDir) -> Result<SweepReport, SweepError> {
         }
     }
     judge(options, &mut cases, true);
+    let is_around_us =
+        |run| cases.iter().any(|it| it.run == run && it.finding.verdict == Verdict::Live);
+    let mut engines = Engines::new();
+    let crashed = abandoned.iter().filter(|run| !is_around_us(run.id()));
+    let resources: Vec<_> =
+        crashed.flat_map(|run| resources::sweep(options, run, &mut engines)).collect();
     if !options.dry_run {
         for run in abandoned {
             run.retire(Keep::Logs);
         }
         remove_unnamed(state)?;
     }
-    Ok(SweepReport::new(cases.into_iter().map(|case| case.finding).collect()))
+    Ok(SweepReport::new(cases.into_iter().map(|case| case.finding).chain(resources).collect()))
 }
 
 /// `None` if the record is gone, or outside the sweep's scope.
@@ -107,7 +115,7 @@ fn read(options: &Sweep, run: RunId, path: &Path, is_live: bool) -> Option<Case>
 
 fn covers(options: &Sweep, record: &Record) -> bool {
     options.checkout.as_ref().is_none_or(|checkout| match &record.details.root {
-        Some(root) => root == checkout || matches!(root.try_exists(), Ok(false)),
+        Some(root) => options.covers(root),
         None => Path::new(record.entry().as_str()).starts_with(checkout),
     })
 }

@@ -1,0 +1,49 @@
+//! Sweeping a crashed run's containers, volumes and networks, once its anchors are gone.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::finding::Finding;
+use super::options::Sweep;
+use crate::engine::{Engine, Resources};
+use crate::model::{PidScope, Refusal, Resource};
+use crate::store::{RunDir, remove_tree};
+
+/// One that does not answer is waited for only once.
+pub(super) type Engines = HashMap<PathBuf, Result<Engine, Refusal>>;
+
+pub(super) fn sweep(options: &Sweep, run: &RunDir, engines: &mut Engines) -> Vec<Finding> {
+    let resources = Resources::at(run.path());
+    let is_covered = |path: &PathBuf| {
+        Resources::read(path).ok().is_none_or(|record| options.covers(&record.owner.root))
+    };
+    let paths = Vec::from_iter(resources.paths().into_iter().filter(is_covered));
+    let _turn = (!paths.is_empty() && !options.dry_run).then(|| resources.take_turn());
+    let judge = |path: &Path| match Resources::read(path) {
+        // Another sweeper has had its turn.
+        Err(Refusal::Dead) => None,
+        Err(refusal) => {
+            if matches!(refusal, Refusal::Malformed(_)) && !options.dry_run {
+                let _ = remove_tree(path);
+            }
+            Some(Finding::of_resource(None, Err(refusal), options.dry_run))
+        }
+        Ok(record) => {
+            let outcome = engine_of(&record, engines).and_then(|engine| match options.dry_run {
+                true => Resources::find(&engine, &record).map(drop),
+                false => resources.clear(&engine, &record),
+            });
+            Some(Finding::of_resource(Some(&record), outcome, options.dry_run))
+        }
+    };
+    paths.iter().map(PathBuf::as_path).filter_map(judge).collect()
+}
+
+/// Elsewhere, the same path may lead to another engine. A container outlives a reboot, though.
+fn engine_of(record: &Resource, engines: &mut Engines) -> Result<Engine, Refusal> {
+    if let Err(foreign @ Refusal::Foreign(_)) = record.born.check_against(PidScope::here()) {
+        return Err(foreign);
+    }
+    let connect = |socket: &PathBuf| Engine::connect(socket).map_err(Refusal::from);
+    engines.entry(record.owner.engine.clone()).or_insert_with_key(connect).clone()
+}
