@@ -88,7 +88,10 @@ fn serve(launcher: &mut Launcher, launcher_pid: i32) -> io::Result<()> {
     launcher.exit =
         ExitWatch::open(launcher_pid)?.filter(|_| nix::unistd::getppid().as_raw() == launcher_pid);
     match wait_at_gate(launcher, &signals) {
-        Some((job, orders)) => supervise(*job, orders, launcher, &signals),
+        Some((mut job, orders)) => match job.container.take() {
+            Some(it) => super::container::supervise(&job, it, orders, launcher, &signals),
+            None => supervise(*job, orders, launcher, &signals),
+        },
         None => {
             launcher.tell(&Message::Done(Default::default()));
             Ok(())

@@ -4,6 +4,7 @@
 //! It is a subreaper, so whatever the program forks stays below it, and ECHILD proves that all of
 //! that is gone. It starts with every signal blocked and keeps it so; only SIGKILL can end it early.
 
+mod container;
 mod entry;
 mod fail_on;
 mod interrupt;

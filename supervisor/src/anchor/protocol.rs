@@ -51,6 +51,8 @@ pub enum Message {
     NotStarted(SpawnError),
     /// The anchor could not set itself up.
     Broken(String),
+    /// A container has ended in a way that no status tells. The text follows its service's name.
+    Lost(String),
     Output,
     Flushed,
     Matched(usize, Groups),

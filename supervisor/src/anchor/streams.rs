@@ -118,30 +118,35 @@ impl Streams {
         while moved < LARGEST_PIPE
             && let Ok((output @ [_, ..], _)) = rustix::io::read(&self.reader, &mut *space)
         {
-            if let Err(cause) = self.log.write(output) {
-                self.report_log_failure(&cause, launcher);
-            }
-            for (id, groups) in self.matcher.feed(output) {
-                launcher.tell(&Message::Matched(id, groups));
-            }
-            for crash in self.watcher.iter_mut().flat_map(|watcher| watcher.feed(output)) {
-                launcher.tell(&Message::WatcherCrash(crash));
-            }
-            match &mut self.held_back {
-                Some(held) => held.extend_from_slice(output),
-                None => self.search_for_forbidden_line(|fail_on| fail_on.feed(output), launcher),
-            }
-            if self.held_back.as_ref().is_some_and(|held| held.len() > LARGEST_PIPE) {
-                self.search_held_back(launcher);
-            }
+            self.take_in(output, launcher);
             moved += output.len();
         }
         self.buffer = buffer;
         if moved > CHUNK / 2 && !std::mem::replace(&mut self.is_pipe_large, true) {
             sys::grow_pipe(&self.reader, LARGE_CHUNK);
         }
-        self.has_new_output |= moved > 0;
         self.report_output(launcher);
+    }
+
+    /// Logs and searches output, wherever it has come from. The next `pump` reports it.
+    pub fn take_in(&mut self, output: &[u8], launcher: &mut Launcher) {
+        if let Err(cause) = self.log.write(output) {
+            self.report_log_failure(&cause, launcher);
+        }
+        for (id, groups) in self.matcher.feed(output) {
+            launcher.tell(&Message::Matched(id, groups));
+        }
+        for crash in self.watcher.iter_mut().flat_map(|watcher| watcher.feed(output)) {
+            launcher.tell(&Message::WatcherCrash(crash));
+        }
+        match &mut self.held_back {
+            Some(held) => held.extend_from_slice(output),
+            None => self.search_for_forbidden_line(|fail_on| fail_on.feed(output), launcher),
+        }
+        if self.held_back.as_ref().is_some_and(|held| held.len() > LARGEST_PIPE) {
+            self.search_held_back(launcher);
+        }
+        self.has_new_output |= !output.is_empty();
     }
 
     /// Call it once the tree is empty, and so no line can go on.

@@ -66,11 +66,15 @@ fn describe(finding: &Finding, dry_run: bool) -> String {
     let Finding { verdict, reason, survivors, suspects, spared, .. } = finding;
     let subject = [
         finding.pgid.map(|pgid| format!("group {pgid}")),
+        finding.resource.clone(),
         finding.name.clone(),
         finding.entry.clone(),
     ];
     let subject: Vec<_> = subject.into_iter().flatten().collect();
     let signal = match verdict {
+        Verdict::Stopped if finding.resource.is_some() => "removed",
+        Verdict::Owned if finding.resource.is_some() => "would be removed",
+        _ if finding.resource.is_some() => "not removed",
         Verdict::Stopped if finding.forced => "asked to stop, then forced with SIGKILL",
         Verdict::Stopped => "stopped when asked",
         Verdict::Owned => "would be stopped",

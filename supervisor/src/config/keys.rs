@@ -133,14 +133,21 @@ pub struct ServiceConfig {
     pub command: Option<CommandConfig>,
     /// A script or program inside the checkout, which gets the ownership marker in its own argv.
     pub entry: Option<At<String>>,
+    /// The image of a container, which is pulled if it is missing. `${VAR}` is expanded.
+    #[schemars(with = "Option<String>")]
+    pub image: Option<Text>,
+    /// A container's mounts: "./PATH:/INSIDE", "NAME:/INSIDE" or "/INSIDE", perhaps with ":ro".
+    /// A volume is the run's own.
+    #[schemars(transform = schema::paths)]
+    pub volumes: Option<OneOrMore>,
     /// What runs the entry: a program, or an array with its options.
     pub interpreter: Option<CommandConfig>,
-    /// The entry's arguments.
+    /// The arguments of an entry, or the command of a container.
     pub args: Option<At<Vec<Text>>>,
     /// Set to false for an entry that rejects the marker as an unknown argument.
     pub pass_owner: Option<bool>,
     /// A number or "auto", with "/udp" after it for UDP. It is `PORT` for this service and
-    /// `<NAME>_PORT` for every child.
+    /// `<NAME>_PORT` for every child. For a container, "HOST:INSIDE" too.
     #[schemars(transform = schema::port)]
     pub port: Option<Text>,
     /// More ports, by label, written as `port` is. Each is `<NAME>_<LABEL>_PORT` for every child.

@@ -46,7 +46,7 @@ pub fn short_duration(schema: &mut Schema) {
 }
 
 pub fn port(schema: &mut Schema) {
-    let pattern = format!(r"^\s*(auto|{PORT})(/tcp|/udp)?\s*$|\$\{{");
+    let pattern = format!(r"^\s*(auto|{PORT})(:{PORT})?(/tcp|/udp)?\s*$|\$\{{");
     let types = ["string", "integer"];
     require(schema, json!({"type": types, "minimum": 1, "maximum": 65535, "pattern": pattern}));
 }

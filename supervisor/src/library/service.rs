@@ -58,12 +58,22 @@ impl Service {
         Self::named(name).with(|config| config.entry = Some(path_text(path)))
     }
 
+    /// A container of this image.
+    pub fn image(name: impl Into<String>, image: impl Into<String>) -> Self {
+        Self::named(name).with(|config| config.image = Some(Text::text(image)))
+    }
+
+    /// A container's mounts, such as `./schema.sql:/schema.sql:ro`.
+    pub fn volumes(self, mounts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|config| config.volumes = Some(Loose::List(texts(mounts)).into()))
+    }
+
     /// What runs the entry.
     pub fn interpreter(self, argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|config| config.interpreter = Some(Loose::List(texts(argv)).into()))
     }
 
-    /// The entry's arguments.
+    /// The entry's arguments, or a container's command.
     pub fn args(self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|config| config.args = Some(texts(args).into()))
     }

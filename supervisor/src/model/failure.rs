@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use neo_harness_runstate::Process;
-use neo_harness_runstate::internal::model::ServiceView;
+use neo_harness_runstate::internal::model::{Resource, ServiceView};
 use serde::{Deserialize, Serialize};
 
 use super::exit::{Exit, signal_name};
@@ -390,6 +390,14 @@ impl Failure {
         Self::new(Kind::Survivor, service, format!("part of {} survived SIGKILL", child_name(service)))
             .listing("alive", survivors)
             .next("it belongs to another user, or is stuck in the kernel; end it, then run `neo-harness sweep`")
+    }
+
+    pub fn left_at_engine(left: &[(Resource, String)]) -> Option<Self> {
+        let (first, why) = left.first()?;
+        let headline = format!("not all of the run could be removed: {why}");
+        let failure = Self::new(Kind::Survivor, Some(&first.owner.name), headline);
+        let failure = left.iter().fold(failure, |all, (it, _)| all.detail("left", it.to_string()));
+        Some(failure.next("once the engine runs and nothing uses them, run `neo-harness sweep`"))
     }
 
     pub fn strict(what: &str) -> Self {

@@ -2,10 +2,13 @@
 
 use std::ffi::{CString, OsString};
 
+use neo_harness_runstate::internal::engine::PATIENCE;
 use neo_harness_runstate::internal::model::{Mark, StopPolicy, UserDaemon};
 use neo_harness_runstate::internal::sys::{Credentials, IgnoredSignals};
+use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
+use super::container::Container;
 use super::names::USER_DAEMONS;
 
 /// When a job ends, GitHub's runner kills every process that has the job's value of this variable.
@@ -21,7 +24,9 @@ pub struct Exec {
 /// One program, and how to end it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
+    /// For a container, the engine's client, which is run only to get the image.
     pub exec: Exec,
+    pub container: Option<Container>,
     pub cwd: CString,
     /// Who the program and its stop command are, if not the launcher's user.
     pub user: Option<Credentials>,
@@ -77,6 +82,23 @@ pub fn user_daemons() -> Vec<UserDaemon> {
 }
 
 impl Job {
+    /// How long those who wait for its anchor must allow. An engine takes time as a stop command does.
+    pub fn stop_timing(&self) -> StopPolicy {
+        match self.container {
+            Some(_) => StopPolicy {
+                command: Some(()),
+                timeout: PATIENCE,
+                ..StopPolicy::new(Signal::SIGINT, self.stop.grace)
+            },
+            None => self.stop.timing(),
+        }
+    }
+
+    /// Its variables, each as a name and a value.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.env.split(|&byte| byte == 0).filter_map(|it| str::from_utf8(it).ok()?.split_once('='))
+    }
+
     /// The per-user daemons that it leaves running.
     pub fn user_daemons(&self) -> Vec<UserDaemon> {
         if self.leaves_user_daemons { user_daemons() } else { Vec::new() }

@@ -1,6 +1,7 @@
 //! The values that the layers pass to each other, and text that is safe to show.
 
 mod conclusion;
+mod container;
 mod event;
 mod exit;
 mod failure;
@@ -17,6 +18,7 @@ mod wait;
 mod warning;
 
 pub use conclusion::{Conclusion, ErrorReport};
+pub use container::{Container, Mount, MountSource, Publication, read_frames};
 pub use event::{Cancellation, Ending, Event, Outcome, Spawned, StartId, Who};
 pub use exit::{Exit, signal_name};
 pub use failure::{

@@ -19,7 +19,7 @@ use super::service::ServicePlan;
 use super::stack::{Plan, TestPlan};
 use super::users::User;
 use crate::config::{At, CommandConfig, ConfigError, OnCrash, PatternBudget, Stdin};
-use crate::model::{Capture, Exec, Job};
+use crate::model::{Capture, Container, Exec, Job};
 use crate::probe::final_check::CommandContext;
 use crate::probe::{Check, Probe};
 use crate::sys;
@@ -41,6 +41,7 @@ pub struct PreparedChild {
 struct BoundCommand {
     entry: Entry,
     exec: Exec,
+    container: Option<Container>,
     stop: StopPolicy<Exec>,
     cwd: PathBuf,
     checks: Checks,
@@ -64,7 +65,8 @@ impl Plan {
         let service = &self.services[index];
         let ServicePlan { rules, config, log, .. } = service;
         let mut scope = self.service_scope(index);
-        let (mut child, checks) = self.bind(&mut scope, service.child(), &rules.name, token)?;
+        let (mut child, mut checks) = self.bind(&mut scope, service.child(), &rules.name, token)?;
+        checks.ready.extend(self.container_probe(service));
         let pattern = |(index, probe): (usize, &Probe)| match &probe.check {
             Check::Log(pattern) => Some((index, pattern.clone())),
             _ => None,
@@ -240,10 +242,11 @@ impl Plan {
     ) -> Result<(PreparedChild, Checks), ConfigError> {
         let spawn = SpawnId::mint();
         let bound = self.bind_command(scope, child, spawn, &token);
-        let BoundCommand { entry, exec, stop, cwd, checks } =
+        let BoundCommand { entry, exec, container, stop, cwd, checks } =
             bound.map_err(|error| error.within(self.source.as_ref()))?;
         let job = Job {
             exec,
+            container,
             cwd: c_string(cwd.into())?,
             user: child.context.user.as_ref().map(|user| user.credentials.clone()),
             env: scope.to_block(),
@@ -286,12 +289,16 @@ impl Plan {
             scope.set("PORT", port.number.to_string());
         }
         scope.enter(&cwd, &self.checkout.root);
+        let mut container = None;
         if !scope.is_applied {
             if let Some(user) = &context.user {
                 scope.set("HOME", user.home(&self.dir));
                 ["USER", "LOGNAME"].iter().for_each(|name| scope.set(name, &user.name));
             }
             scope.apply().into_iter().next().map_or(Ok(()), |(_, error)| Err(error))?;
+            if let (Some(service), Program::Image { .. }) = (service, program) {
+                container = self.bind_container(service, scope, token)?;
+            }
             scope.extend_path()?;
         }
         scope.check_lengths()?;
@@ -302,6 +309,7 @@ impl Plan {
             Program::Command(command) => reader.argv(command)?,
             Program::WithArgs(command, args) => reader.argv_with(command, args)?,
             Program::Exact(argv) => argv.clone(),
+            Program::Image { .. } => vec!["docker".into()],
             Program::Entry { interpreter, args, pass_owner, .. } => {
                 let mut argv = reader.interpreter(interpreter)?;
                 argv.push(entry.as_str().into());
@@ -317,6 +325,7 @@ impl Plan {
                 .map(|service| Checks::read(service, scope, &cwd, Stage::Spawn))
                 .transpose()?
                 .unwrap_or_default(),
+            container,
             entry,
             cwd,
         })

@@ -178,6 +178,8 @@ impl<'a> Planner<'a> {
         let (mut services, order) = self.services()?;
         let users = self.assign_users(&mut services)?;
         self.variables.export(services.iter().flat_map(|it| it.ports.variables(&it.rules.name)));
+        let run = self.variables.dir.id();
+        self.variables.export(services.iter().filter_map(|it| it.container_variable(run)));
         // What one-shots have exported, and what services have printed, still holds.
         self.variables.export(self.earlier.iter().flat_map(|plan| plan.variables.harness.clone()));
         self.variables.app_ports = services.iter().filter_map(ServicePlan::app_port).collect();
@@ -240,6 +242,7 @@ impl<'a> Planner<'a> {
             strict: request.is_strict(),
             spare: Vec::new(),
             network: None,
+            engine: self.earlier.and_then(|plan| plan.engine.clone()),
             claims: Vec::new(),
             requires: Vec::new(),
             entry: entry_at(checkout.config.as_ref().unwrap_or(&checkout.root))?,
@@ -344,6 +347,7 @@ impl<'a> Planner<'a> {
         let default_cwd = match &program {
             Program::Command(command) => self.base.dir_of(command),
             Program::Entry { path, .. } => self.base.dir_of(path),
+            Program::Image { name, .. } => self.base.dir_of(name),
             Program::Exact(_) | Program::WithArgs(..) => &self.request.checkout.cwd,
         };
         let default_cwd = default_cwd.to_owned();

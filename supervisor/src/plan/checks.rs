@@ -48,12 +48,22 @@ impl Checks {
             checks.live = CheckPlan::new(read_live(service, scope)?, service.rules.live_timeout);
         }
         // Someone else's server has only its probes to show that it still serves.
-        let may_be_anothers = service.rules.kind != ServiceKind::Tree || service.rules.may_reuse();
+        let may_be_anothers =
+            service.rules.kind == ServiceKind::External || service.rules.may_reuse();
         let is_command = |probe: &Probe| matches!(probe.check, Check::Command(_));
         if checks.live.has_command() || may_be_anothers && checks.ready.iter().any(is_command) {
             let user = service.context.user.as_ref().map(|user| user.credentials.clone());
             checks.live.command_context =
                 Some(CommandContext { cwd: cwd.to_owned(), env: scope.additions(), user });
+        }
+        if service.rules.kind == ServiceKind::Container
+            && let Some((list, _)) = service
+                .config
+                .ready
+                .as_ref()
+                .zip(checks.ready.iter().find(|it| matches!(it.check, Check::Notify)))
+        {
+            return Err(ConfigError::new("`notify` cannot reach out of a container").at(list));
         }
         if stage == Stage::Spawn {
             checks.ready.extend(port_check(service, &checks.ready));

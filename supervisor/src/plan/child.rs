@@ -18,6 +18,10 @@ pub(super) enum Program {
         args: Vec<Text>,
         pass_owner: bool,
     },
+    Image {
+        name: Text,
+        args: Option<Vec<Text>>,
+    },
     Exact(Vec<OsString>),
     /// A command, and arguments that are appended as they are.
     WithArgs(CommandConfig, Vec<OsString>),

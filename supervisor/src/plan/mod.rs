@@ -9,6 +9,7 @@ mod capture;
 mod checks;
 mod child;
 mod command;
+mod container;
 mod durations;
 mod env_files;
 mod expand;

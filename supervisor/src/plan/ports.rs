@@ -17,17 +17,23 @@ pub struct PortsPlan {
     pub automatic: Vec<u16>,
     /// Keeps other runs off those for as long as it is open.
     pub reservation: Option<OwnedFd>,
+    /// For a container: the port inside, by the number of the one outside, unless its image decides.
+    pub(super) inside: HashMap<Port, u16>,
+    /// For a container in a private network: where the engine publishes each port.
+    pub relayed: HashMap<u16, u16>,
     /// Ports whose text an earlier service may yet change, each with its label.
     pub(super) late: Vec<(Option<String>, Text)>,
 }
 
 impl PortsPlan {
     pub(super) fn without_reservation(&self) -> Self {
-        let Self { known, automatic, late, .. } = self;
+        let Self { known, automatic, late, inside, relayed, .. } = self;
         Self {
             known: known.clone(),
             automatic: automatic.clone(),
             late: late.clone(),
+            inside: inside.clone(),
+            relayed: relayed.clone(),
             reservation: None,
         }
     }
@@ -78,6 +84,14 @@ fn split_protocol(text: &str) -> (&str, Protocol) {
     }
 }
 
+/// A container's `HOST:INSIDE/udp` as `HOST/udp`, and the number inside.
+fn split_inside(text: &str) -> Result<(String, Option<u16>), String> {
+    let Some((host, inside)) = text.split_once(':') else { return Ok((text.to_owned(), None)) };
+    let inside = fixed_port(inside)?;
+    let suffix = if inside.protocol == Protocol::Udp { "/udp" } else { "" };
+    Ok((format!("{}{suffix}", host.trim()), Some(inside.number)))
+}
+
 fn fixed_port(text: &str) -> Result<Port, String> {
     let (number, protocol) = split_protocol(text);
     Ok(Port { number: values::port(number)?, protocol })
@@ -114,20 +128,36 @@ impl PortPlanner {
         for (label, text) in written_ports(config) {
             let label = label.map(|label| label.as_str());
             let may_change = (context.follows_oneshot || context.follows_capture)
-                && text.as_str().contains("${");
-            let wanted = variables.expand_early(text, context);
+                && text.as_str().contains("${")
+                && config.image.is_none();
+            let (mut wanted, mut inside) = (variables.expand_early(text, context), None);
+            if config.image.is_some() {
+                let (host, port) = split_inside(&wanted?).map_err(|why| {
+                    ConfigError::new(why)
+                        .help("write \"HOST:INSIDE\", as in \"auto:5432\"")
+                        .at(text)
+                })?;
+                (wanted, inside) = (Ok(host), port);
+            }
             if let Ok(("auto", protocol)) = wanted.as_deref().map(split_protocol) {
                 let (number, reservation) =
                     sys::reserve_port(protocol, |port| self.fixed.contains(&port))
                         .map_err(no_port)?;
                 plan.set(label, Port { number, protocol });
                 plan.automatic.push(number);
+                plan.inside.extend(inside.map(|it| (Port { number, protocol }, it)));
                 reservations.push(reservation);
                 continue;
             }
             plan.late.extend(may_change.then(|| (label.map(str::to_owned), text.clone())));
             match wanted {
-                Ok(wanted) => plan.set(label, self.take(service, &text.with(wanted))?),
+                Ok(wanted) => {
+                    let port = self.take(service, &text.with(wanted))?;
+                    plan.set(label, port);
+                    plan.inside.extend(
+                        config.image.as_ref().map(|_| (port, inside.unwrap_or(port.number))),
+                    );
+                }
                 Err(_) if may_change => {}
                 Err(error) => return Err(error),
             }

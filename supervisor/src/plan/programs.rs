@@ -50,6 +50,16 @@ impl Program {
                     .chain(args.iter().map(written))
                     .collect()
             }
+            // An image is mostly named after its server.
+            Self::Image { name, args } => {
+                let program =
+                    name.as_str().rsplit('/').next().and_then(|it| it.split([':', '@']).next());
+                program
+                    .map(str::to_owned)
+                    .into_iter()
+                    .chain(args.iter().flatten().map(written))
+                    .collect()
+            }
             Self::Exact(argv) => argv.iter().map(|it| it.to_string_lossy().into_owned()).collect(),
         };
         Words::new(words).into_iter().collect()

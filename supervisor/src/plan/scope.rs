@@ -399,6 +399,17 @@ impl<'a> Scope<'a> {
         block
     }
 
+    /// The child's own `env` and env files, which is all that a container gets.
+    pub(super) fn own_only(&self) -> Vec<(String, String)> {
+        let value = |name: &str| Some(self.get(name)?.to_string_lossy().into_owned());
+        let in_file =
+            |(name, _)| Some((name, self.env_files[1].get(name).cloned().or_else(|| value(name))?));
+        let in_env = self.context.env.keys().filter_map(|name| Some((name.as_str(), value(name)?)));
+        let all: BTreeMap<&str, _> =
+            self.context.env_files.lines().filter_map(in_file).chain(in_env).collect();
+        all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
     /// Whether the value is an env file's.
     pub(super) fn is_from_a_file(&self, name: &str) -> bool {
         self.get_above_files(name).is_none() && self.get(name).is_some()

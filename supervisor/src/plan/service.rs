@@ -9,6 +9,7 @@ use neo_harness_runstate::internal::model::{
 use nix::sys::signal::Signal;
 
 use super::child::{ChildContext, Program};
+use super::container::refuse_misplaced_keys;
 use super::durations::Durations;
 use super::names::Captured;
 use super::ports::{PortsPlan, written_ports};
@@ -104,7 +105,11 @@ impl ServiceRules {
             autostart: config.autostart != Some(false),
             may_exit: is_on(config.may_exit),
             captures: false,
-            kind: if is_on(config.external) { ServiceKind::External } else { ServiceKind::Tree },
+            kind: match program {
+                Program::Image { .. } => ServiceKind::Container,
+                _ if is_on(config.external) => ServiceKind::External,
+                _ => ServiceKind::Tree,
+            },
             reuse: match config.reuse.filter(|_| !request.is_strict() && !request.is_isolated()) {
                 None | Some(Reuse::Switch(false)) => ReuseRule::Never,
                 Some(Reuse::Switch(true)) => ReuseRule::NotOtherWorktrees,
@@ -211,7 +216,9 @@ impl ServicePlan {
     /// The variable of its `port`, if it is the project's own server.
     pub(super) fn app_port(&self) -> Option<String> {
         let has_port = self.config.port.is_some() || self.captures.iter().any(Captured::is_port);
-        let is_app = self.rules.role != Role::Oneshot && self.program.stop_signal().is_none();
+        let is_app = self.rules.role != Role::Oneshot
+            && self.rules.kind != ServiceKind::Container
+            && self.program.stop_signal().is_none();
         (has_port && is_app).then(|| port_variable(&self.rules.name, None))
     }
 
@@ -231,7 +238,9 @@ impl ServicePlan {
     }
 
     pub(super) fn ready(&self) -> Vec<ProbeConfig> {
-        let is_implied = self.config.port.is_some() && self.rules.role != Role::Oneshot;
+        let is_implied = self.config.port.is_some()
+            && self.rules.kind != ServiceKind::Container
+            && self.rules.role != Role::Oneshot;
         self.config
             .ready
             .as_ref()
@@ -253,12 +262,19 @@ pub(super) fn program(
     config: &ServiceConfig,
     base: &PathBase,
 ) -> Result<Program, ConfigError> {
+    refuse_misplaced_keys(name, config)?;
+    if let Some(image) = &config.image {
+        return Ok(Program::Image {
+            name: image.clone(),
+            args: config.args.clone().map(|args| args.value),
+        });
+    }
     let needs_entry = |key: &str| {
         ConfigError::new(format!("{name} has `{key}`, which goes with an `entry`"))
             .help("with `command`, write the whole command line there")
     };
     let needs_one =
-        || ConfigError::new(format!("{name} needs exactly one of `command` and `entry`"));
+        || ConfigError::new(format!("{name} needs exactly one of `command`, `entry` and `image`"));
     match (&config.command, &config.entry, &config.interpreter, &config.args) {
         (None, Some(path), interpreter, args) => Ok(Program::Entry {
             path: base.resolve(path),

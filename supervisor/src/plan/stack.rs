@@ -35,6 +35,8 @@ pub struct Plan {
     pub spare: Vec<String>,
     /// For a run that is to have a network of its own.
     pub network: Option<NetworkPlan>,
+    /// The socket of the container engine, once a run that has containers has found it.
+    pub engine: Option<PathBuf>,
     pub claims: Vec<Claim>,
     pub requires: Vec<String>,
     pub variables: Variables,

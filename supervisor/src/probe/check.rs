@@ -8,6 +8,7 @@ use neo_harness_runstate::internal::model::Endpoint;
 use serde::{Deserialize, Serialize};
 
 use super::address::Address;
+use super::container::{Awaited, ContainerCheck};
 use super::http::HttpCheck;
 use crate::model::{LinePattern, Place};
 
@@ -40,6 +41,7 @@ pub enum Check {
     /// Shell text.
     Command(String),
     Notify,
+    Container(ContainerCheck),
 }
 
 impl Check {
@@ -57,6 +59,13 @@ impl Check {
     }
 
     pub fn port(&self) -> Option<u16> {
+        if let Self::Container(ContainerCheck {
+            awaited: Awaited::Published { reached_at, .. },
+            ..
+        }) = self
+        {
+            return Some(*reached_at);
+        }
         self.address()
             .map(|(Address::Local(Endpoint { port, .. }) | Address::Named { port, .. })| *port)
     }

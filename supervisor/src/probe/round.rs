@@ -217,6 +217,7 @@ impl Attempts {
         match self.probe.check {
             Check::Command(_) => pause * 4 + Duration::from_millis(10),
             Check::Http(_) => pause + Duration::from_millis(1),
+            Check::Container(_) => pause + Duration::from_millis(3),
             _ => pause,
         }
     }
@@ -288,6 +289,7 @@ impl Attempts {
                 )
             })),
             Check::Http(http) => in_background(Box::new(move || http.attempt(limit))),
+            Check::Container(check) => in_background(Box::new(move || check.attempt(limit))),
             Check::Command(text) => {
                 self.next = None;
                 events.push(ProbeEvent::RunCommand(text, limit, reply()));

@@ -125,7 +125,7 @@ impl Anchors {
         registry: &Registry,
     ) -> io::Result<()> {
         let PreparedChild { spawn, entry, token, mut job, .. } = child;
-        let (policy, ends_with_program) = (job.stop.timing(), job.ends_with_program);
+        let (policy, ends_with_program) = (job.stop_timing(), job.ends_with_program);
         let pid = anchor.pid();
         let record = Pgid::new(pid.into()).map_err(io::Error::other).and_then(|pgid| {
             let record =

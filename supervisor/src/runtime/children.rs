@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use mio::Registry;
 use neo_harness_runstate::TokenSource;
+use neo_harness_runstate::internal::engine::Resources;
 use neo_harness_runstate::internal::model::{Nonce, PidScope, RecordDetails, SpawnId, StopOutcome};
 use neo_harness_runstate::internal::store::LockedRun;
 use neo_harness_runstate::internal::sys::{IgnoredSignals, SpawnError, SpawnStep};
@@ -20,7 +21,7 @@ use super::relay::Relay;
 use super::spawner::{AnchorSpec, Spawner};
 use crate::anchor::Order;
 use crate::config::{Wait, env_file};
-use crate::model::{Failure, Job, StartId, Who, hide_secrets, shortened};
+use crate::model::{Failure, Job, Kind, StartId, Who, hide_secrets, shortened};
 use crate::plan::{COMMAND, Plan, PreparedChild};
 use crate::sys;
 
@@ -183,6 +184,26 @@ impl Children {
             let ports = &mut self.plan.services[start.service].ports;
             ports.reservation = sys::claim_ports(ports.automatic.iter().copied());
         }
+    }
+
+    /// Call it once a service's anchor is gone, which has done this unless it was killed or the
+    /// engine was lost. What is left is named at the run's end.
+    pub fn clear_container(&self, service: usize) -> Option<Failure> {
+        let record = self.plan.container_record(service).filter(|record| record.exists())?;
+        let (container, why) = Resources::at(self.run.dir.path()).clear_all(&[record]).pop()?;
+        let name = &container.owner.name;
+        Some(Failure::new(
+            Kind::Survivor,
+            Some(name),
+            format!("{name} could not be stopped: {why}"),
+        ))
+    }
+
+    /// Call it once every anchor is gone.
+    pub fn clear_resources(&self) -> Option<Failure> {
+        self.plan.engine.as_ref()?;
+        let resources = Resources::at(self.run.dir.path());
+        Failure::left_at_engine(&resources.clear_all(&resources.paths()))
     }
 
     /// With `spare`, a sweep can stop only what began before the anchor last woke.

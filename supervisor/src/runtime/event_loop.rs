@@ -222,6 +222,7 @@ impl Runtime {
             }
             self.wait();
         }
+        self.inbox.inputs.extend(self.children.clear_resources().map(Input::Failed));
         // The terminal signals the test and us together, but we may be told last.
         self.inbox.inputs.extend(self.triggers.take_signals());
         self.settle(observer);

@@ -9,6 +9,7 @@ use neo_harness_runstate::internal::store::{JournalEntry, Keep, LockedRun};
 use neo_harness_runstate::internal::sys::{check_support, network_namespace};
 use neo_harness_runstate::{Finding, StateDir, Sweep, SweepError, Verdict};
 
+use super::engine::find_engine;
 use super::event_loop::Runtime;
 use super::isolation::{join, refuse_strangers};
 use super::log_dir::{LogLocks, take_logs, unwritable};
@@ -79,6 +80,7 @@ pub fn launch(
         }
     }
     .map_err(Failure::setup)?;
+    find_engine(&mut plan)?;
     let (config, attached_to) = match &options.work {
         Work::Stack(request) => (request.loaded.stamp(), None),
         Work::Exec(_, run) => (None, Some(run.view().info.id)),
@@ -170,7 +172,15 @@ fn parent_of_this_process(state: &StateDir, root: &Path) -> Option<Parent> {
 fn worth_a_warning(finding: &Finding) -> Option<String> {
     let name = finding.name.as_ref().or(finding.entry.as_ref())?;
     let Finding { survivors, suspects, spared, .. } = finding;
-    if !survivors.is_empty() {
+    if let Some(resource) = &finding.resource {
+        match finding.verdict {
+            Verdict::Stopped => Some(format!("removed the {resource}, which a crashed run left")),
+            Verdict::Unreadable => {
+                Some(format!("a crashed run left the {resource}: {}", finding.reason))
+            }
+            _ => None,
+        }
+    } else if !survivors.is_empty() {
         Some(format!("a crashed run left {name}, of which {survivors:?} survived SIGKILL"))
     } else if !suspects.is_empty() {
         Some(format!(

@@ -8,7 +8,7 @@ use super::inbox::Inbox;
 use super::readiness::Readiness;
 use crate::anchor::Message;
 use crate::machine::{End, Input, ServiceInput, TestInput};
-use crate::model::{Event, Failure, Spawned, StartId, Who, user_daemons_left};
+use crate::model::{Event, Failure, Kind, Spawned, StartId, Who, user_daemons_left};
 use crate::plan::ServicePlan;
 use crate::probe::{Check, Round};
 
@@ -25,6 +25,11 @@ impl Translator<'_> {
     pub fn hear(&mut self, AnchorEvent { task, spawn, anchor, change }: AnchorEvent) {
         if let AnchorChange::Gone(outcome) = &change {
             self.children.forget(task, spawn, outcome);
+            if let Task::Child(Who::Service(start)) = task {
+                self.inbox
+                    .inputs
+                    .extend(self.children.clear_container(start.service).map(Input::Failed));
+            }
             if let Task::Probe(_) = task {
                 self.inbox
                     .remarks
@@ -137,6 +142,9 @@ impl Translator<'_> {
             }
             AnchorChange::Message(Message::ForbiddenLine { pattern, line }) => {
                 Failure::forbidden_line(name?, pattern, line)
+            }
+            AnchorChange::Message(Message::Lost(how)) => {
+                Failure::new(Kind::Died, name, format!("{} {how}", name?))
             }
             AnchorChange::Message(Message::Broken(cause)) => Failure::not_started(name, cause),
             AnchorChange::Message(Message::NotStarted(error)) => Failure::not_started(

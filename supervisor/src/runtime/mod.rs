@@ -6,6 +6,7 @@ mod attached_run;
 mod children;
 mod database_sockets;
 mod effects;
+mod engine;
 mod event_loop;
 mod evidence;
 mod inbox;

@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use neo_harness_runstate::internal::model::{Port, Protocol};
+use neo_harness_runstate::internal::model::{Port, Protocol, ServiceKind};
 use neo_harness_runstate::internal::sys::readable_among;
 
 use super::isolation::enter;
@@ -31,6 +31,8 @@ pub struct Network {
     followed: BTreeMap<String, Route>,
     /// The host's port for each that only a probe names.
     probed: BTreeMap<u16, u16>,
+    /// For the host's ports on which the engine publishes those of containers.
+    reservations: Vec<OwnedFd>,
 }
 
 /// Moves this process into a new network. It must have one thread.
@@ -38,8 +40,9 @@ pub fn isolate(plan: &mut Plan, publishes_all: bool) -> Result<(Network, Vec<Rel
     let (mut network, mut relays) = (Network::default(), Vec::new());
     let published = network.listen_on_host(plan, publishes_all)?;
     let host_ports = plan.network.iter().flat_map(|network| &network.host_ports);
-    let host_ports: Vec<_> =
+    let mut host_ports: Vec<_> =
         host_ports.map(|pair| Route { from: pair.inside, to: pair.host }).collect();
+    host_ports.extend(network.lead_to_containers(plan)?);
     let no_relay = |cause| Failure::setup(format!("cannot start the run's relay: {cause}"));
     let (lifeline, held) = io::pipe().map_err(no_relay)?;
     let mut spawn = || {
@@ -72,6 +75,22 @@ pub fn isolate(plan: &mut Plan, publishes_all: bool) -> Result<(Network, Vec<Rel
 }
 
 impl Network {
+    /// The engine publishes each port on a free one of the host, to which the relay leads.
+    fn lead_to_containers(&mut self, plan: &mut Plan) -> Result<Vec<Route>, Failure> {
+        let mut routes = Vec::new();
+        let is_container = |it: &&mut ServicePlan| it.rules.kind == ServiceKind::Container;
+        for ServicePlan { ports, .. } in plan.services.iter_mut().filter(is_container) {
+            for from in ports.known.all().map(|port| port.number) {
+                let (to, reservation) =
+                    sys::reserve_port(Protocol::Tcp, |_| false).map_err(no_free_port)?;
+                self.reservations.push(reservation);
+                ports.relayed.insert(from, to);
+                routes.push(Route { from, to });
+            }
+        }
+        Ok(routes)
+    }
+
     fn listen_on_host(
         &mut self,
         plan: &Plan,
@@ -131,11 +150,13 @@ impl Network {
 
 /// From a free port of the host.
 fn add_route(routes: &mut Vec<(Route, Vec<TcpListener>)>, to: u16) -> Result<Route, Failure> {
-    let (from, _reservation) = sys::reserve_port(Protocol::Tcp, |_| false).map_err(|cause| {
-        Failure::setup(format!("cannot find a free port to publish on: {cause}"))
-    })?;
+    let (from, _reservation) = sys::reserve_port(Protocol::Tcp, |_| false).map_err(no_free_port)?;
     routes.push((Route { from, to }, listen(from)?));
     Ok(Route { from, to })
+}
+
+fn no_free_port(cause: io::Error) -> Failure {
+    Failure::setup(format!("cannot find a free port to publish on: {cause}"))
 }
 
 fn listen(port: u16) -> Result<Vec<TcpListener>, Failure> {

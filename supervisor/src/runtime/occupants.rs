@@ -53,7 +53,7 @@ pub fn identify(place: &Place, process: Option<Process>, children: &Children) ->
     Occupant { process, directory, run: run.map(Box::new), worktrees }
 }
 
-/// An `external` service's listener is below no anchor, so only the journal ties it to its run.
+/// The listener of a container or an `external` service is below no anchor, so only the journal ties it to its run.
 fn run_served_at(state: &StateDir, place: &Place) -> Option<RunInfo> {
     let is_there = |service: &ServiceView| {
         let is_same =
@@ -68,7 +68,9 @@ fn run_served_at(state: &StateDir, place: &Place) -> Option<RunInfo> {
             service.state,
             ServiceState::Ready | ServiceState::Paused | ServiceState::Stopping
         ) || service.state == ServiceState::Starting && service.spawn.is_some();
-        service.kind == ServiceKind::External && is_started && is_there(service)
+        matches!(service.kind, ServiceKind::External | ServiceKind::Container)
+            && is_started
+            && is_there(service)
     };
     let mut views =
         state.runs().ok()?.into_iter().filter(RunDir::is_live).filter_map(|run| run.view());

@@ -143,7 +143,11 @@ impl Readiness {
                 place.port().is_none_or(|port| !plan.ports.automatic.contains(&port.number))
             });
         }
-        let taken = first_taken(&places, plan.rules.kind == ServiceKind::External);
+        // The run's own relay stands in for a container in a private network.
+        places.retain(|place| {
+            place.port().is_none_or(|it| !plan.ports.relayed.contains_key(&it.number))
+        });
+        let taken = first_taken(&places, plan.rules.kind != ServiceKind::Tree);
         self.startable.extend(taken.is_none().then_some(start));
         taken.map(|(place, holder)| {
             Progress::PortTaken(place.clone(), identify(&place, holder, children))

@@ -9,6 +9,7 @@ use neo_harness_runstate::internal::store::RunDir;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::container::ContainerBaseline;
 use super::named::Named;
 use super::profile::{Class, Profile};
 use super::setup::{Caller, Setup};
@@ -41,6 +42,7 @@ pub struct Baseline {
     pub places: Vec<PathBuf>,
     /// The start of each service that it comes directly after.
     pub after: BTreeMap<String, Option<SpawnId>>,
+    pub container: Option<ContainerBaseline>,
 }
 
 /// The files. Each is replaced at once, and only this release reads them.
@@ -140,7 +142,10 @@ impl Recorder {
                 .iter()
                 .any(|dir| file.starts_with(dir))
         };
-        files.retain(|file| !is_transient(file) && (!is_installed || file.starts_with(&self.root)));
+        files.retain(|file| {
+            !is_transient(file)
+                && (!is_installed || profile.is_container || file.starts_with(&self.root))
+        });
         let relative = |path: &Path| Some(path.strip_prefix(&self.root).ok()?.to_owned());
         let directories: Vec<_> = directories.iter().filter_map(|dir| relative(dir)).collect();
         let homes = files.iter().filter_map(|file| file.parent());
@@ -154,6 +159,7 @@ impl Recorder {
             after: after.map(|view| (view.name.clone(), view.spawn)).collect(),
             settings: profile.settings.clone(),
             named: Snapshot::of_files(files.into_iter()),
+            container: job.container.as_ref().map(ContainerBaseline::of),
             checkout,
             directories,
             places,

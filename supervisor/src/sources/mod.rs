@@ -5,6 +5,7 @@
 
 mod baseline;
 mod choice;
+mod container;
 mod named;
 mod profile;
 mod setup;

@@ -9,8 +9,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::walk::is_output;
-use crate::model::Job;
 use crate::model::names::{COPIERS, WRITERS};
+use crate::model::{Container, Job};
 use crate::plan::{Words, find_program};
 
 /// Absolute. A path that does not exist before the spawn is taken for an output.
@@ -25,11 +25,18 @@ pub struct Named {
 impl Named {
     /// `job` has the variables and the directory of this start.
     pub fn by(commands: &[Words], job: &Job) -> Self {
-        let variables = job
-            .env
-            .split(|&byte| byte == 0)
-            .filter_map(|it| str::from_utf8(it).ok()?.split_once('='));
-        let env: HashMap<_, _> = variables.collect();
+        job.container.as_ref().map_or_else(|| Self::by_commands(commands, job), Self::by_container)
+    }
+
+    fn by_container(container: &Container) -> Self {
+        let paths = container.bound_paths().map(|(path, _)| normal(path));
+        let (directories, files) =
+            paths.filter(|path| !is_output(path)).partition(|path| path.is_dir());
+        Self { files, directories, places: BTreeSet::new() }
+    }
+
+    fn by_commands(commands: &[Words], job: &Job) -> Self {
+        let env: HashMap<_, _> = job.variables().collect();
         let mut cwd = PathBuf::from(OsStr::from_bytes(job.cwd.as_bytes()));
         let (mut named, path) = (Self::default(), env.get("PATH").copied().unwrap_or_default());
         for command in commands {
@@ -87,7 +94,7 @@ fn expand(word: &str, env: &HashMap<&str, &str>) -> String {
 }
 
 /// Links stay, since one that is made to lead elsewhere is a change.
-fn normal(path: &Path) -> PathBuf {
+pub(super) fn normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {

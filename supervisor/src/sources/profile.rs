@@ -24,6 +24,7 @@ pub struct Profile {
     pub name: String,
     pub class: Class,
     pub is_oneshot: bool,
+    pub is_container: bool,
     /// Whether it may be started again unasked.
     pub may_repeat: bool,
     /// Those that it comes directly after.
@@ -80,6 +81,7 @@ impl Profile {
         match self.class {
             Class::Outside => "none, since it is external",
             _ if self.patterns.is_some() => "its `sources`",
+            _ if self.is_container => "its image and what it mounts, since it is a container",
             Class::InstalledServer | Class::Utility => {
                 "what its command names, since its programs are installed"
             }

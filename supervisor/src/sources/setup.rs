@@ -110,7 +110,12 @@ impl Setup {
                 "the kind or user of",
                 format!(
                     "{:?}",
-                    ([oneshot, daemon, external].map(|it| *it == Some(true)), reuse, user)
+                    (
+                        [oneshot, daemon, external].map(|it| *it == Some(true)),
+                        reuse,
+                        user,
+                        service.image.is_some()
+                    )
                 ),
             );
             let profile = reader.profile(name, service, &checkout.root);
@@ -161,6 +166,7 @@ impl Reader<'_> {
         let is_oneshot = service.oneshot == Some(true);
         let class = match service.external {
             Some(true) => Class::Outside,
+            _ if service.image.is_some() && !is_oneshot => Class::InstalledServer,
             _ => Class::of(
                 name,
                 &commands_of(name, service, &self.base)?,
@@ -184,6 +190,7 @@ impl Reader<'_> {
                 &service.env_file,
                 service.port.is_some(),
             )?,
+            is_container: service.image.is_some(),
             is_oneshot,
             class,
         })

@@ -110,38 +110,67 @@ impl<'a> Comparison<'a> {
                 pending.extend(&candidate.after);
                 candidate.is_in_use = candidate.class != Class::Outside
                     && !matches!(service.state, ServiceState::Stopped | ServiceState::Reused);
-                candidate.reason = candidate.is_in_use.then(|| self.reason(service)).flatten();
+                if candidate.is_in_use {
+                    self.judge(service, candidate);
+                }
             }
         }
         candidates
     }
 
-    fn reason(&self, service: &ServiceView) -> Option<String> {
-        let profile = self.profile(&service.name)?;
+    fn judge(&self, service: &ServiceView, candidate: &mut Candidate) {
+        let Some(profile) = self.profile(&service.name) else { return };
         let failed = service.start_error.as_ref().map(|_| "its last start failed".to_owned());
         let Some(baseline) = self.store.read::<Baseline>(&Store::of_service(&service.name)) else {
-            return failed
-                .or(service.spawn.map(|_| "what it was started from is not known".to_owned()));
+            let unknown = service.spawn.map(|_| "what it was started from is not known".to_owned());
+            candidate.reason = failed.or(unknown);
+            return;
         };
+        let mut basic = first_difference(&baseline.settings, &profile.settings);
+        if let Some(container) = baseline.container.as_ref().filter(|_| !profile.is_oneshot) {
+            let new_image =
+                || container.has_new_image(self.dir).then(|| "its image has changed".to_owned());
+            let is_script = |path: &Path| container.is_init_script(path);
+            basic = basic
+                .or_else(new_image)
+                .or_else(|| self.changed_source(profile, &baseline, is_script));
+            match basic {
+                // An image makes its data only once, and a new one may be unable to read it.
+                Some(_) => {
+                    candidate.may_repeat = failed.is_some() || !container.has_volume(self.dir)
+                }
+                // What runs the checkout's code is an app, whose memory no step has filled.
+                None if !baseline.directories.is_empty() => candidate.class = Class::App,
+                None => {}
+            }
+        }
         let has_run_again = |step: &&ServiceView| {
             self.profile(&step.name).is_some_and(|it| it.is_oneshot)
                 && baseline.after.get(&step.name).is_some_and(|&spawn| spawn != step.spawn)
         };
         let step = || self.run.services.iter().find(has_run_again);
-        first_difference(&baseline.settings, &profile.settings)
-            .or_else(|| self.changed_source(profile, &baseline))
+        candidate.reason = basic
+            .or_else(|| self.changed_source(profile, &baseline, |_| true))
             .or_else(|| step().map(|step| format!("{} has run again", step.name)))
-            .or(failed)
+            .or(failed);
     }
 
-    fn changed_source(&self, profile: &Profile, baseline: &Baseline) -> Option<String> {
+    /// Only among the paths that `is_meant`.
+    fn changed_source(
+        &self,
+        profile: &Profile,
+        baseline: &Baseline,
+        is_meant: impl Fn(&Path) -> bool,
+    ) -> Option<String> {
         let root = &self.run.info.root;
         let describe = |Change { path, how, .. }: &Change| {
             shortened(&format!("{} {how}", path.strip_prefix(root).unwrap_or(path).display()))
         };
         let mut named = baseline.named.clone();
         named.read_again(root);
-        if let Some(change) = named.changes_since(&baseline.named).first() {
+        if let Some(change) =
+            named.changes_since(&baseline.named).iter().find(|it| is_meant(&it.path))
+        {
             return Some(describe(change));
         }
         let changes = match baseline.checkout.clone() {
@@ -156,7 +185,7 @@ impl<'a> Comparison<'a> {
         let is_source = |change: &&Change| {
             let path = root.join(&change.path);
             let is_own = self.setup.config_files.contains(&path) || self.reports.contains(&path);
-            counts(change) && !is_own && !is_written_report(&path)
+            is_meant(&path) && counts(change) && !is_own && !is_written_report(&path)
         };
         changes.iter().find(is_source).map(describe)
     }
@@ -197,6 +226,7 @@ fn selection<'a>(profile: &'a Profile, baseline: &'a Baseline) -> impl Fn(&Chang
         let is_in_checkout = is_code && (*kind == Kind::Source || !profile.is_oneshot);
         match (&own, profile.class) {
             (Some(is_listed), _) => is_listed(path),
+            (None, _) if profile.is_container => is_code && is_named,
             (None, Class::App | Class::Build | Class::OtherStep) => is_in_checkout,
             (None, Class::DataStep) => is_code && is_named || is_in_checkout && is_data(path),
             (None, Class::InstalledServer | Class::Utility) => is_code && is_named,

@@ -3,6 +3,7 @@
 
 mod accounts;
 mod connections;
+mod containers;
 mod cores;
 mod files;
 mod interfaces;
@@ -24,6 +25,7 @@ pub use accounts::{Accounts, is_mapped};
 pub use connections::{
     UnixSockets, is_accepted, polled_by, tcp_connections, unix_sockets, with_living_peers,
 };
+pub use containers::{InnerSocket, sockets_around, visible_pid};
 pub use cores::for_each_in_parallel;
 pub use files::{
     TerminalModes, discard_start, grow_pipe, open_output_pipe, open_output_terminal, register,

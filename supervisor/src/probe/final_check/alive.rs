@@ -15,6 +15,7 @@ pub fn is_running(service: &ServiceView) -> bool {
     let lives =
         |pid| ProcessStatus::of(pid).map_or_else(|| is_there(pid), |status| !status.is_ending());
     match (service.role, ProcessStatus::of(program)) {
+        _ if service.kind == ServiceKind::Container => lives(anchor) && lives(program),
         (Role::Daemon, _) => descendants(anchor).into_iter().any(lives),
         (_, Some(status)) => status.parent == anchor && !status.is_ending(),
         (_, None) => children(anchor).contains(&program) && is_there(program),
@@ -47,6 +48,7 @@ pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: When) -> 
     let of_listeners = served.iter().chain(&unvisited).find_map(|place| {
         let holder = match place {
             Place::Socket(_) if service.state == ServiceState::Paused => return None,
+            _ if service.kind == ServiceKind::Container => return None,
             Place::Tcp(at) if !is_ours => open_or_not(is_open(*at)),
             Place::Udp(at) if !is_ours => open_or_not(listeners.is_bound(*at)),
             _ => listeners.holder(service, place),

@@ -23,6 +23,7 @@ pub fn is_busy_at(service: &ServiceView, place: &Place) -> bool {
     let servers = match service.kind {
         _ if connections.is_empty() => return false,
         ServiceKind::Tree => tree_of(service),
+        ServiceKind::Container => return false,
         ServiceKind::External | ServiceKind::Reused => Vec::from_iter(find_holder(&connections)),
     };
     let is_waiting = |&pid: &i32| {

@@ -11,6 +11,7 @@ use ureq::http::Method;
 
 use crate::model::Place;
 use crate::probe::check::{Check, Probe};
+use crate::probe::container::ContainerCheck;
 
 /// What the final check of one start consists of. It goes into the journal, for `exec` to use.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -78,7 +79,14 @@ impl CheckPlan {
     /// Repeats the readiness probes, as far as that is harmless. `visited` is where they led. A
     /// tree of the run's own is judged by what is local, and needs no command to speak for it.
     pub fn add_defaults(&mut self, ready: &[Probe], visited: &[Place], kind: ServiceKind) {
-        let is_anothers = kind != ServiceKind::Tree;
+        let is_anothers = matches!(kind, ServiceKind::External | ServiceKind::Reused);
+        let is_wanted = !(self.is_declared && self.accepts.is_empty() && self.probes.is_empty());
+        for probe in ready.iter().filter(|_| is_wanted) {
+            if let Check::Container(check) = &probe.check {
+                let check = Check::Container(ContainerCheck { must_accept: true, ..check.clone() });
+                self.probes.push(Probe { check, ..probe.clone() });
+            }
+        }
         for probe in ready.iter().filter(|_| !self.is_declared) {
             let is_its = |place: &&Place| match (&probe.check, place) {
                 (Check::Bound(port), Place::Tcp(at)) => at.port == *port,

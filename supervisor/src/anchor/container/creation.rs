@@ -1,0 +1,143 @@
+//! From a job to a container that exists, is recorded, and has not started.
+
+use std::time::Instant;
+
+use neo_harness_runstate::Refusal;
+use neo_harness_runstate::internal::engine::{Engine, Resources};
+use neo_harness_runstate::internal::model::{Port, Protocol, Resource, ResourceKind};
+use neo_harness_runstate::internal::tree::OwnedResource;
+use serde_json::{Map, Value, json};
+
+use super::Error;
+use super::client::run_client;
+use super::events::Events;
+use crate::model::{Container, Job, Mount, MountSource, Publication};
+use crate::probe::exposed_ports;
+
+/// `None` if it is no longer wanted.
+pub fn create(
+    engine: &Engine,
+    resources: &Resources,
+    mut container: Container,
+    job: &Job,
+    events: &mut Events<'_>,
+) -> Result<Option<OwnedResource>, Error> {
+    let Some(image) = get_image(engine, &container, job, events)? else { return Ok(None) };
+    complete_from_image(&mut container, &image)?;
+    let mut record = Resource::new(&container.owner, ResourceKind::Container, &container.name);
+    record.image = image["Id"].as_str().map(str::to_owned);
+    // An earlier start may have been unable to remove its own.
+    if let Ok(earlier) = Resources::read(&resources.path(record.kind, &record.name))
+        && let Err(left @ Refusal::Unreadable(_)) = resources.clear(engine, &earlier)
+    {
+        return Err(left.into());
+    }
+    resources.write(&record)?;
+    provide_shared(engine, resources, &container)?;
+    engine.call(
+        "POST",
+        &format!("/containers/create?name={}", record.name),
+        &request(&container, &record),
+    )?;
+    let made = resources.adopt(engine, &mut record)?;
+    Ok(events.is_wanted_after(Some(Instant::now())).then_some(made))
+}
+
+fn get_image(
+    engine: &Engine,
+    container: &Container,
+    job: &Job,
+    events: &mut Events<'_>,
+) -> Result<Option<Value>, Error> {
+    let (name, path) = (&container.image, format!("/images/{}/json", container.image));
+    if let Some(image) = engine.get(&path)? {
+        return Ok(Some(image));
+    }
+    let missing = |cause: Error| format!("the engine has no image {name}, and {cause}");
+    match run_client(&["pull", name], container, job, events).map_err(missing)? {
+        true => Ok(Some(engine.call("GET", &path, &Value::Null)?)),
+        false => Ok(None),
+    }
+}
+
+/// The engine would give each start new volumes for the image's, which no record could name.
+fn complete_from_image(container: &mut Container, image: &Value) -> Result<(), Error> {
+    for Publication { host, inside } in container.ports.iter_mut().filter(|it| it.inside.is_none())
+    {
+        let mut exposed = exposed_ports(image);
+        exposed.retain(|port| port.protocol == host.protocol);
+        let [only] = exposed[..] else {
+            let ports = Vec::from_iter(exposed.iter().map(Port::to_string)).join(" and ");
+            let (ports, example) =
+                exposed.first().map_or(("no port", 8080), |it| (&ports, it.number));
+            let image = &container.image;
+            return Err(format!(
+                "{image} exposes {ports}; say which port you mean, as in \"auto:{example}\""
+            )
+            .into());
+        };
+        *inside = Some(only.number);
+    }
+    for (target, _) in image["Config"]["Volumes"].as_object().into_iter().flatten() {
+        let target = target.trim_end_matches('/').to_owned();
+        if container.mounts.iter().all(|mount| mount.target != target) {
+            let source = MountSource::Volume(Container::own_volume(&container.name, &target));
+            container.mounts.push(Mount { source, target, is_read_only: false });
+        }
+    }
+    Ok(())
+}
+
+fn provide_shared(
+    engine: &Engine,
+    resources: &Resources,
+    container: &Container,
+) -> Result<(), Error> {
+    let volumes = container.volumes().map(|name| (ResourceKind::Volume, name));
+    let network = container.network.as_deref().map(|name| (ResourceKind::Network, name));
+    for (kind, name) in volumes.chain(network) {
+        let _turn = resources.take_turn();
+        resources.provide(engine, Resource::new(&container.owner, kind, name)).map_err(
+            |refusal| match refusal {
+                Refusal::Dead => format!("someone has removed the {kind} {name}"),
+                Refusal::Mismatch { .. } => format!("the {kind} {name} is someone else's"),
+                other => format!("cannot create the {kind} {name}: {other}"),
+            },
+        )?;
+    }
+    Ok(())
+}
+
+fn request(container: &Container, record: &Resource) -> Value {
+    let (mut exposed, mut bindings) = (Map::new(), json!({}));
+    for Publication { host, inside } in &container.ports {
+        let protocol = if host.protocol == Protocol::Udp { "udp" } else { "tcp" };
+        let port = format!("{}/{protocol}", inside.unwrap_or_default());
+        let mut all = bindings[&port].as_array().cloned().unwrap_or_default();
+        all.push(json!({"HostIp": "127.0.0.1", "HostPort": host.number.to_string()}));
+        bindings[&port] = all.into();
+        exposed.insert(port, json!({}));
+    }
+    let mount = |Mount { source, target, is_read_only }: &Mount| {
+        let (kind, source) = match source {
+            MountSource::Path(path) => ("bind", json!(path)),
+            MountSource::Volume(name) => ("volume", json!(name)),
+        };
+        json!({"Type": kind, "Source": source, "Target": target, "ReadOnly": is_read_only})
+    };
+    let endpoint = |network: &String| json!({network: {"Aliases": [container.owner.name]}});
+    json!({
+        "Image": container.image,
+        "Cmd": container.args,
+        "Env": Vec::from_iter(container.env.iter().map(|(name, value)| format!("{name}={value}"))),
+        "Labels": record.labels(),
+        "ExposedPorts": exposed,
+        "HostConfig": {
+            "PortBindings": bindings,
+            "Mounts": Vec::from_iter(container.mounts.iter().map(mount)),
+            "NetworkMode": container.network.as_deref().unwrap_or("default"),
+            "ExtraHosts": container.knows_host.then_some(["host.docker.internal:host-gateway"]),
+        },
+        "NetworkingConfig": {"EndpointsConfig": container.network.as_ref().map(endpoint)},
+    })
+}

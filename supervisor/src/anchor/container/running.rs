@@ -1,0 +1,223 @@
+//! A container from its start to its exit.
+
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use neo_harness_runstate::internal::engine::{Engine, EngineError, PATIENCE};
+use neo_harness_runstate::internal::sys::{ExitWatch, ProcessStatus, readable_among};
+use neo_harness_runstate::internal::tree::OwnedResource;
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use super::Error;
+use super::events::{Events, Wish};
+use crate::anchor::protocol::{Message, Order};
+use crate::model::{Exit, Intervention, read_frames};
+use crate::sys;
+
+/// The engine passes the last output on after it has told of the exit.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Serving,
+    Asked { until: Instant },
+    Killed { until: Instant },
+}
+
+struct Running<'a, 'b> {
+    engine: &'a Engine,
+    container: OwnedResource,
+    events: &'a mut Events<'b>,
+    /// `None` once it has ended.
+    output: Option<UnixStream>,
+    unfinished_frame: Vec<u8>,
+    /// The engine answers here when the container has exited.
+    exit: UnixStream,
+    /// Its first process, unless that is hidden. It tells of a death up to a second sooner.
+    process: Option<(i32, ExitWatch)>,
+    stage: Stage,
+    is_paused: bool,
+}
+
+/// Returns whether it had to be forced. An error means that it has not started.
+pub fn run(
+    engine: &Engine,
+    container: OwnedResource,
+    stop_signal: Option<i32>,
+    grace: Duration,
+    events: &mut Events<'_>,
+) -> Result<bool, Error> {
+    let open =
+        |action: &str| engine.open("POST", &format!("{}/{action}", container.path()), &Value::Null);
+    // Both come before the start, so that neither a first line nor a quick exit is missed.
+    let (output, exit) =
+        (open("attach?stream=1&stdout=1&stderr=1")?, open("wait?condition=next-exit")?);
+    open("start")?;
+    let started = engine.call("GET", &(container.path() + "/json"), &Value::Null)?;
+    let pid = || sys::visible_pid(started["State"]["Pid"].as_i64(), container.id());
+    let process =
+        pid().and_then(|pid| Some((pid, ExitWatch::open(pid).ok()??))).filter(|_| pid().is_some());
+    let own = std::process::id().cast_signed();
+    events.launcher.tell(&Message::Started { pid: process.as_ref().map_or(own, |it| it.0) });
+    let of_image = started["Config"]["StopSignal"].as_str().filter(|name| !name.is_empty());
+    let stop_signal =
+        stop_signal.map_or(of_image.unwrap_or("SIGTERM").to_owned(), |it| it.to_string());
+    let mut running = Running {
+        engine,
+        container,
+        events,
+        output: Some(output),
+        unfinished_frame: Vec::new(),
+        exit,
+        process,
+        stage: Stage::Serving,
+        is_paused: false,
+    };
+    if let Err(cause) = running.serve(&stop_signal, grace).and_then(|()| running.tell_exit()) {
+        running.events.launcher.tell(&Message::Lost(format!("was lost: {cause}")));
+    }
+    Ok(matches!(running.stage, Stage::Killed { .. }) && running.events.wish != Wish::Kill)
+}
+
+impl Running<'_, '_> {
+    /// Returns once it has ended, or the engine has something to say of it.
+    fn serve(&mut self, stop_signal: &str, grace: Duration) -> Result<(), EngineError> {
+        loop {
+            let deadline = match self.stage {
+                Stage::Serving => None,
+                Stage::Asked { until } | Stage::Killed { until } => Some(until),
+            };
+            let [output, process] = [
+                self.output.as_ref().map(AsFd::as_fd),
+                self.process.as_ref().map(|it| it.1.as_fd()),
+            ];
+            let ready = self.events.wait(&[output, Some(self.exit.as_fd()), process], deadline);
+            self.take_output(Instant::now());
+            // A death that is under way must show before an order can hide it.
+            if ready[1] || ready[2] || !self.events.orders.is_empty() && self.is_dying() {
+                return Ok(());
+            }
+            while let Some(order) = self.events.orders.pop_front() {
+                match order {
+                    Order::Intervene(how) if self.events.wish == Wish::Run => {
+                        let result = self.intervene(how).map_err(|cause| cause.to_string());
+                        self.events.launcher.tell(&Message::Intervened(result));
+                    }
+                    order => self.events.follow(&order),
+                }
+            }
+            self.advance_stop(stop_signal, grace)?;
+        }
+    }
+
+    fn is_dying(&self) -> bool {
+        self.process
+            .as_ref()
+            .is_some_and(|it| ProcessStatus::of(it.0).is_none_or(|it| it.is_ending()))
+    }
+
+    fn advance_stop(&mut self, stop_signal: &str, grace: Duration) -> Result<(), EngineError> {
+        let (now, wish) = (Instant::now(), self.events.wish);
+        if self.stage == Stage::Serving && wish != Wish::Run {
+            self.events.streams.mark_stop(self.events.launcher);
+        }
+        let signal;
+        (signal, self.stage) = match self.stage {
+            Stage::Serving if wish == Wish::Run => return Ok(()),
+            Stage::Serving if wish == Wish::Stop => {
+                (stop_signal, Stage::Asked { until: now + grace })
+            }
+            Stage::Asked { until } if wish == Wish::Stop && now < until => return Ok(()),
+            Stage::Killed { until } if now < until => return Ok(()),
+            Stage::Killed { .. } => return Err(self.engine.lost(io::ErrorKind::WouldBlock.into())),
+            Stage::Serving | Stage::Asked { .. } => {
+                ("SIGKILL", Stage::Killed { until: now + PATIENCE })
+            }
+        };
+        if std::mem::take(&mut self.is_paused) && signal != "SIGKILL" {
+            let _ = self.act("unpause");
+        }
+        match self.act(&format!("kill?signal={}", signal.replace('+', "%2B"))) {
+            // It has just ended.
+            Err(EngineError::Refused(..)) => Ok(()),
+            other => other,
+        }
+    }
+
+    fn intervene(&mut self, how: Intervention) -> Result<(), Error> {
+        match (how, self.is_paused) {
+            (Intervention::Pause, false) => self.act("pause")?,
+            (Intervention::Pause, true) => {}
+            (Intervention::Resume, true) => self.act("unpause")?,
+            // As for a process, it undoes a SIGSTOP.
+            (Intervention::Resume, false) => self.act("kill?signal=SIGCONT")?,
+            (Intervention::Signal(_), true) => {
+                return Err("a signal would thaw a paused container; resume it first".into());
+            }
+            (Intervention::Signal(signal), false) => self.signal(signal)?,
+        }
+        self.is_paused = how == Intervention::Pause;
+        Ok(())
+    }
+
+    fn signal(&self, signal: Signal) -> Result<(), EngineError> {
+        self.act(&format!("kill?signal={}", signal as i32))
+    }
+
+    fn act(&self, action: &str) -> Result<(), EngineError> {
+        self.engine
+            .call("POST", &format!("{}/{action}", self.container.path()), &Value::Null)
+            .map(drop)
+    }
+
+    /// Logs one piece of output, if it comes by then. Returns whether it did.
+    fn take_output(&mut self, deadline: Instant) -> bool {
+        let is_ready = |it: &&UnixStream| readable_among(&[Some(it.as_fd())], Some(deadline))[0];
+        let Some(mut stream) = self.output.as_ref().filter(is_ready) else { return false };
+        let mut buffer = vec![0; 256 << 10];
+        let Ok(length @ 1..) = stream.read(&mut buffer) else {
+            self.output = None;
+            return false;
+        };
+        self.unfinished_frame.extend_from_slice(&buffer[..length]);
+        // A terminal's output has no frames.
+        let output = match self.container.description["Config"]["Tty"] == true {
+            true => std::mem::take(&mut self.unfinished_frame),
+            false => read_frames(&mut self.unfinished_frame),
+        };
+        self.events.streams.take_in(&output, self.events.launcher);
+        self.events.streams.pump(self.events.launcher);
+        true
+    }
+
+    fn tell_exit(&mut self) -> Result<(), EngineError> {
+        // The engine may tell of the exit only once all output has been taken.
+        let deadline = Instant::now() + PATIENCE;
+        while !readable_among(
+            &[Some(self.exit.as_fd()), self.output.as_ref().map(AsFd::as_fd)],
+            Some(deadline),
+        )[0] && Instant::now() < deadline
+        {
+            self.take_output(Instant::now());
+        }
+        let status = self.engine.read_json(&self.exit)?["StatusCode"].as_i64();
+        let status = status.ok_or_else(|| self.engine.lost(io::ErrorKind::UnexpectedEof.into()))?;
+        while self.take_output(Instant::now() + LAST_OUTPUT) {}
+        self.events.streams.pump_the_rest(self.events.launcher);
+        let inspect = || self.engine.get(&(self.container.path() + "/json")).ok().flatten();
+        if status != 0
+            && self.stage == Stage::Serving
+            && inspect().is_some_and(|it| it["State"]["OOMKilled"] == true)
+        {
+            self.events.launcher.tell(&Message::Lost("was killed for lack of memory".to_owned()));
+        }
+        self.events.launcher.tell(&Message::Exited(Exit::Code(status as i32)));
+        while let Some(order) = self.events.orders.pop_front() {
+            self.events.follow(&order);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,205 @@
+//! A service that has an `image`.
+
+use std::path::PathBuf;
+
+use neo_harness_runstate::Token;
+use neo_harness_runstate::internal::engine::Resources;
+use neo_harness_runstate::internal::model::{
+    Port, Protocol, ResourceKind, ResourceOwner, Role, RunId, ServiceKind,
+};
+
+use super::scope::Scope;
+use super::service::ServicePlan;
+use super::stack::Plan;
+use super::variables::service_variable;
+use crate::config::{At, ConfigError, ServiceConfig, Text};
+use crate::model::{Container, Mount, MountSource, Publication};
+use crate::probe::{Awaited, Check, ContainerCheck, Probe};
+
+pub(super) fn refuse_misplaced_keys(name: &str, config: &ServiceConfig) -> Result<(), ConfigError> {
+    if config.image.is_none() {
+        let misplaced = |it| {
+            ConfigError::new(format!("{name} has `volumes`, which goes with an `image`")).at(it)
+        };
+        return config.volumes.as_ref().map_or(Ok(()), |volumes| Err(misplaced(volumes)));
+    }
+    let keys = [
+        ("command", config.command.is_some()),
+        ("entry", config.entry.is_some()),
+        ("interpreter", config.interpreter.is_some()),
+        ("pass_owner", config.pass_owner.is_some()),
+        ("cwd", config.cwd.is_some()),
+        ("path", config.path.is_some()),
+        ("user", config.user.is_some()),
+        ("daemon", config.daemon.is_some()),
+        ("external", config.external.is_some()),
+        ("reuse", config.reuse.is_some()),
+        ("stop_command", config.stop_command.is_some()),
+        ("stop_timeout", config.stop_timeout.is_some()),
+        ("stop_group", config.stop_group.is_some()),
+        ("tty", config.tty.is_some()),
+        ("stdin", config.stdin.is_some()),
+    ];
+    let Some((key, _)) = keys.iter().find(|(_, is_set)| *is_set) else { return Ok(()) };
+    let help = if *key == "command" { "a container's command goes in `args`" } else { "remove it" };
+    Err(ConfigError::new(format!("{name} has `{key}`, which cannot apply to a container"))
+        .help(help))
+}
+
+/// The beginning of the name of all that a run has at an engine.
+fn prefix(run: RunId) -> String {
+    format!("neo-harness-{run}")
+}
+
+fn container_name(run: RunId, service: &str) -> String {
+    format!("{}-{service}", prefix(run))
+}
+
+impl ServicePlan {
+    /// `<NAME>_CONTAINER`, with its value.
+    pub(super) fn container_variable(&self, run: RunId) -> Option<(String, String)> {
+        let name = &self.rules.name;
+        self.config
+            .image
+            .as_ref()
+            .map(|_| (service_variable(name, "CONTAINER"), container_name(run, name)))
+    }
+
+    /// The port of the host on which the engine publishes this one.
+    fn at_engine(&self, port: Port) -> Port {
+        Port {
+            number: self.ports.relayed.get(&port.number).copied().unwrap_or(port.number),
+            ..port
+        }
+    }
+}
+
+impl Plan {
+    /// `None` for a service that is no container.
+    pub fn container_record(&self, service: usize) -> Option<PathBuf> {
+        self.record_of(&self.services[service])
+    }
+
+    fn record_of(&self, service: &ServicePlan) -> Option<PathBuf> {
+        let (_, name) = service.container_variable(self.dir.id())?;
+        Some(Resources::at(self.dir.path()).path(ResourceKind::Container, &name))
+    }
+
+    /// What every long-running container must pass, beside its own probes.
+    pub(super) fn container_probe(&self, service: &ServicePlan) -> Option<Probe> {
+        let record = self.record_of(service).filter(|_| service.rules.role != Role::Oneshot)?;
+        let awaited = match (service.ports.known.main, &service.config.ready) {
+            (Some(port), _) => {
+                Awaited::Published { host: service.at_engine(port), reached_at: port.number }
+            }
+            (None, Some(_)) => Awaited::Nowhere,
+            (None, None) => Awaited::Exposed,
+        };
+        let hint = matches!(awaited, Awaited::Exposed).then_some(
+            "without `port` or `ready`, a container must listen on a port that its image exposes; `ready = []` drops that",
+        );
+        let check = Check::Container(ContainerCheck { record, awaited, must_accept: false });
+        Some(Probe { label: "the container".to_owned(), check, hint })
+    }
+
+    pub(super) fn bind_container(
+        &self,
+        service: &ServicePlan,
+        scope: &Scope<'_>,
+        token: &Token,
+    ) -> Result<Option<Container>, ConfigError> {
+        let ServicePlan { rules, config, ports, .. } = service;
+        let Some(written) = &config.image else { return Ok(None) };
+        let expand = |text: &Text| scope.expand(text.as_str(), text);
+        let (image, run) = (expand(written)?, self.dir.id());
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.-/:@".contains(c);
+        if !image.starts_with(|c: char| c.is_ascii_alphanumeric())
+            || !image.chars().all(is_plain)
+            || image.contains("..")
+        {
+            let error = ConfigError::new(format!("`{image}` is no name of an image"));
+            return Err(error.help("for example: \"postgres:18\"").at(written));
+        }
+        if self.network.is_some() && ports.known.all().any(|port| port.protocol == Protocol::Udp) {
+            let error =
+                format!("{} has a UDP port, which cannot lead into an isolated run", rules.name);
+            return Err(ConfigError::new(error).help("pass --no-isolate").at(written));
+        }
+        let name = container_name(run, &rules.name);
+        let volumes = config.volumes.iter().flat_map(At::items);
+        let mounts =
+            volumes.map(|text| self.mount(service, &name, &text, scope).map_err(|it| it.at(&text)));
+        let publication = |port| Publication {
+            host: service.at_engine(port),
+            inside: ports.inside.get(&port).copied(),
+        };
+        let mut containers =
+            self.services.iter().filter(|it| it.rules.kind == ServiceKind::Container);
+        Ok(Some(Container {
+            owner: ResourceOwner {
+                entry: self.entry.as_str().to_owned(),
+                ownership_token: token.as_str().to_owned(),
+                engine: self.engine.clone().unwrap_or_default(),
+                root: self.checkout.root.clone(),
+                run,
+                name: rules.name.clone(),
+            },
+            args: config.args.as_ref().map(|args| args.iter().map(expand).collect()).transpose()?,
+            env: scope.own_only(),
+            ports: ports.known.all().map(publication).collect(),
+            mounts: mounts.collect::<Result<_, _>>()?,
+            // An engine has addresses for only some 30 networks, so a lone container gets none.
+            network: containers.nth(1).map(|_| prefix(run)),
+            knows_host: self.network.is_none(),
+            stop_signal: config.stop_signal.as_ref().map(|_| rules.stop.signal as i32),
+            name,
+            image,
+        }))
+    }
+
+    fn mount(
+        &self,
+        service: &ServicePlan,
+        container: &str,
+        written: &Text,
+        scope: &Scope<'_>,
+    ) -> Result<Mount, ConfigError> {
+        let text = scope.expand(written.as_str(), written)?;
+        let refuse = |why: &str| {
+            ConfigError::new(format!("`{text}` is no mount: {why}")).help(
+                "write \"./PATH:/INSIDE\", \"NAME:/INSIDE\" or \"/INSIDE\", perhaps with \":ro\"",
+            )
+        };
+        let (places, is_read_only) = match text.rsplit_once(':') {
+            Some((places, mode @ ("ro" | "rw"))) => (places, mode == "ro"),
+            _ => (text.as_str(), false),
+        };
+        let (source, target) =
+            places.rsplit_once(':').map_or((None, places), |it| (Some(it.0), it.1));
+        let target = target.trim_end_matches('/').to_owned();
+        if !target.starts_with('/') {
+            return Err(refuse("the path inside must be absolute"));
+        }
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        };
+        let source = match source {
+            None => MountSource::Volume(Container::own_volume(container, &target)),
+            Some(path) if path.starts_with(['.', '/']) => {
+                let path: PathBuf =
+                    service.context.base.dir_of(written).join(path).components().collect();
+                let is_made_later = scope.guessed.is_some()
+                    || path.starts_with(self.tmp_path()) && self.engine.is_none();
+                if !is_made_later && !path.exists() {
+                    return Err(ConfigError::new(format!("{} does not exist", path.display())));
+                }
+                MountSource::Path(path)
+            }
+            Some(name) if is_name(name) => {
+                MountSource::Volume(format!("{}.{name}", prefix(self.dir.id())))
+            }
+            Some(_) => return Err(refuse("a path on this machine begins with `.` or `/`")),
+        };
+        Ok(Mount { source, target, is_read_only })
+    }
+}

@@ -1,0 +1,56 @@
+//! What makes a container stale, beside its files and settings.
+
+use std::path::{Path, PathBuf};
+
+use neo_harness_runstate::internal::engine::{Engine, Resources};
+use neo_harness_runstate::internal::model::ResourceKind;
+use neo_harness_runstate::internal::store::RunDir;
+use serde::{Deserialize, Serialize};
+
+use super::named::normal;
+use crate::model::Container;
+
+#[derive(Serialize, Deserialize)]
+pub struct ContainerBaseline {
+    name: String,
+    image: String,
+    has_listed_volume: bool,
+    /// What it mounts where database images look for scripts to run on empty data.
+    init_scripts: Vec<PathBuf>,
+}
+
+impl ContainerBaseline {
+    pub fn of(container: &Container) -> Self {
+        let scripts = container.bound_paths().filter(|(_, target)| target.contains("initdb"));
+        Self {
+            name: container.name.clone(),
+            image: container.image.clone(),
+            has_listed_volume: container.volumes().next().is_some(),
+            init_scripts: scripts.map(|(path, _)| normal(path)).collect(),
+        }
+    }
+
+    /// Whether a pull or a build has given its image's name to another image.
+    pub fn has_new_image(&self, run: &RunDir) -> bool {
+        let compare = || {
+            let path = Resources::at(run.path()).path(ResourceKind::Container, &self.name);
+            let record = Resources::read(&path).ok()?;
+            let engine = Engine::connect(&record.owner.engine).ok()?;
+            let image = engine.get(&format!("/images/{}/json", self.image)).ok()??;
+            Some(image["Id"] != record.image?)
+        };
+        compare() == Some(true)
+    }
+
+    pub fn is_init_script(&self, path: &Path) -> bool {
+        self.init_scripts.iter().any(|script| path.starts_with(script))
+    }
+
+    /// Only its records tell of the volumes that its image has asked for.
+    pub fn has_volume(&self, run: &RunDir) -> bool {
+        let own = format!("{}.", self.name);
+        let records =
+            Resources::at(run.path()).paths().into_iter().flat_map(|it| Resources::read(&it));
+        self.has_listed_volume || records.into_iter().any(|record| record.name.starts_with(&own))
+    }
+}
