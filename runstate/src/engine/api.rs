@@ -50,6 +50,7 @@ impl Engine {
     /// `None` if the engine has no such thing.
     pub fn get(&self, path: &str) -> Result<Option<Value>, EngineError> {
         match self.call("GET", path, &Value::Null) {
+            Ok(Value::Null) => Err(self.lost(io::ErrorKind::UnexpectedEof.into())),
             Err(EngineError::Refused(404, _)) => Ok(None),
             other => other.map(Some),
         }

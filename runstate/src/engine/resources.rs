@@ -70,9 +70,11 @@ impl Resources {
     }
 
     /// Creates a volume or a network, unless the run has it. Call it in turn.
-    pub fn provide(&self, engine: &Engine, wanted: Resource) -> Result<(), Refusal> {
+    pub fn provide(&self, engine: &Engine, wanted: Resource) -> Result<Resource, Refusal> {
         let mut record = match Self::read(&self.path(wanted.kind, &wanted.name)) {
-            Ok(record) if record.id.is_some() => return Self::find(engine, &record).map(drop),
+            Ok(record) if record.id.is_some() => {
+                return Self::find(engine, &record).map(|_| record);
+            }
             Ok(unfinished) => unfinished,
             Err(_) => wanted,
         };
@@ -80,7 +82,7 @@ impl Resources {
         if let Err(Refusal::Dead) = Self::find(engine, &record) {
             create_bare(engine, &record)?;
         }
-        self.adopt(engine, &mut record).map(drop)
+        self.adopt(engine, &mut record).map(|_| record)
     }
 
     /// Proves what has just been created, and records its id. The proof is needed even then, since
@@ -101,7 +103,7 @@ impl Resources {
             // Older engines let two networks have one name.
             ResourceKind::Network if record.id.is_none() => {
                 let path = format!("/networks?filters=%7B%22name%22:%5B%22{key}%22%5D%7D");
-                let similar = engine.call("GET", &path, &Value::Null)?;
+                let similar = engine.get(&path)?.unwrap_or_default();
                 let similar = similar.as_array().into_iter().flatten();
                 similar.filter(|it| it["Name"] == *key).cloned().collect()
             }
@@ -116,6 +118,13 @@ impl Resources {
 
     /// Removes what a record names, and then the record. That stays only after `Unreadable`.
     pub fn clear(&self, engine: &Engine, record: &Resource) -> Result<(), Refusal> {
+        // Its create would make the volumes anew, with no labels.
+        let is_unfinished = |it: Resource| it.kind == ResourceKind::Container && it.id.is_none();
+        if record.kind != ResourceKind::Container
+            && self.paths().iter().flat_map(|it| Self::read(it)).any(is_unfinished)
+        {
+            return Err(Refusal::Unreadable("a container that uses it may yet appear".to_owned()));
+        }
         let removed = remove(engine, record);
         if !matches!(removed, Err(Refusal::Unreadable(_))) {
             let _ = remove_tree(&self.path(record.kind, &record.name));
@@ -168,7 +177,15 @@ fn remove(engine: &Engine, record: &Resource) -> Result<(), Refusal> {
             }
             // A create outlives its killed client. Taking the name either forestalls it, or meets it.
             Err(Refusal::Dead) if may_yet_appear => match create_bare(engine, record) {
-                Err(EngineError::Refused(400..=408, _)) => return outcome,
+                // Podman has answered a conflict with 500, and Docker with 403.
+                Err(EngineError::Refused(_, why)) if why.contains("already") => {
+                    Err(EngineError::Refused(409, why))
+                }
+                // The create that it stands in for has failed as well, unless that is done by now.
+                Err(EngineError::Refused(400..=408, _)) => {
+                    may_yet_appear = false;
+                    continue;
+                }
                 other => other,
             },
             Err(Refusal::Dead) => return outcome,

@@ -35,6 +35,10 @@ impl PidScope {
         self.check_against(Self::here()).is_ok()
     }
 
+    pub(crate) fn is_this_boot(&self) -> bool {
+        self.boot_id.is_some() && self.boot_id == Self::here().boot_id
+    }
+
     pub(crate) fn check_against(&self, here: &Self) -> Result<(), Refusal> {
         // A host may be renamed while it runs, so its name counts only where the boot id cannot.
         let same_boot = self.boot_id.is_some() && self.boot_id == here.boot_id;

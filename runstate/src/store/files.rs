@@ -82,3 +82,8 @@ pub fn lock_within(file: &File, patience: Duration) -> bool {
         }
     }
 }
+
+pub(crate) fn is_older(path: &Path, age: Duration) -> bool {
+    let modified = fs::symlink_metadata(path).and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
+}

@@ -98,3 +98,6 @@ impl Sweep {
         StopPolicy { grace: self.grace.unwrap_or(stored.grace), ..stored }
     }
 }
+
+/// How long a record stays that no sweep here can judge.
+pub(super) const FOREIGN_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::finding::Finding;
-use super::options::Sweep;
+use super::finding::{Finding, Verdict};
+use super::options::{FOREIGN_LIFETIME, Sweep};
 use crate::engine::{Engine, Resources};
 use crate::model::{PidScope, Refusal, Resource};
-use crate::store::{RunDir, remove_tree};
+use crate::store::{RunDir, is_older, remove_tree};
 
 /// One that does not answer is waited for only once.
 pub(super) type Engines = HashMap<PathBuf, Result<Engine, Refusal>>;
@@ -26,24 +26,40 @@ pub(super) fn sweep(options: &Sweep, run: &RunDir, engines: &mut Engines) -> Vec
             if matches!(refusal, Refusal::Malformed(_)) && !options.dry_run {
                 let _ = remove_tree(path);
             }
-            Some(Finding::of_resource(None, Err(refusal), options.dry_run))
+            let mut finding = Finding::of_resource(None, Err(refusal), options.dry_run);
+            finding.resource =
+                path.file_stem().map(|it| it.to_string_lossy().replacen('-', " ", 1));
+            Some(finding)
         }
         Ok(record) => {
             let outcome = engine_of(&record, engines).and_then(|engine| match options.dry_run {
                 true => Resources::find(&engine, &record).map(drop),
                 false => resources.clear(&engine, &record),
             });
-            Some(Finding::of_resource(Some(&record), outcome, options.dry_run))
+            let mut finding = Finding::of_resource(Some(&record), outcome, options.dry_run);
+            if finding.verdict == Verdict::Foreign
+                && !options.dry_run
+                && is_older(path, FOREIGN_LIFETIME)
+            {
+                finding.kept = remove_tree(path).is_err();
+            }
+            Some(finding)
         }
     };
     paths.iter().map(PathBuf::as_path).filter_map(judge).collect()
 }
 
-/// Elsewhere, the same path may lead to another engine. A container outlives a reboot, though.
+/// In another PID namespace the same path may lead to another engine, so only a proof counts there.
+/// A container outlives a reboot.
 fn engine_of(record: &Resource, engines: &mut Engines) -> Result<Engine, Refusal> {
-    if let Err(foreign @ Refusal::Foreign(_)) = record.born.check_against(PidScope::here()) {
-        return Err(foreign);
-    }
     let connect = |socket: &PathBuf| Engine::connect(socket).map_err(Refusal::from);
-    engines.entry(record.owner.engine.clone()).or_insert_with_key(connect).clone()
+    let mut engine =
+        || engines.entry(record.owner.engine.clone()).or_insert_with_key(connect).clone();
+    match record.born.check_against(PidScope::here()) {
+        Err(foreign @ Refusal::Foreign(_)) => {
+            let engine = record.born.is_this_boot().then(engine).and_then(Result::ok);
+            engine.filter(|it| Resources::find(it, record).is_ok()).ok_or(foreign)
+        }
+        _ => engine(),
+    }
 }

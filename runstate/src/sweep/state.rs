@@ -1,22 +1,21 @@
 //! Sweeping the state directory.
 
 use std::collections::HashSet;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::finding::{Finding, SweepReport, Verdict};
-use super::options::{Sweep, SweepError};
+use super::options::{FOREIGN_LIFETIME, Sweep, SweepError};
 use super::resources::{self, Engines};
 use crate::model::{AnchorNotes, RawRecord, Record, Refusal, ResourceKind, RunId};
 use crate::store::{
-    Keep, RunDir, StateDir, StateError, UNNAMED_PREFIX, lock_within, open_own_file, read_own_file,
-    remove_tree,
+    Keep, RunDir, StateDir, StateError, UNNAMED_PREFIX, is_older, lock_within, open_own_file,
+    read_own_file, remove_tree,
 };
 use crate::tree::{Ladder, SURVIVAL, prove_all};
 
-const FOREIGN_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A directory is unlocked for microseconds after it is made. One this old has no launcher.
 const UNNAMED_LIFETIME: Duration = Duration::from_secs(60);
 
@@ -202,11 +201,6 @@ impl Case {
         }
         self.turn = None;
     }
-}
-
-fn is_older(path: &Path, age: Duration) -> bool {
-    let modified = fs::symlink_metadata(path).and_then(|metadata| metadata.modified());
-    modified.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age))
 }
 
 fn remove_unnamed(state: &StateDir) -> Result<(), StateError> {

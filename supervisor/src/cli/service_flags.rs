@@ -31,7 +31,7 @@ const FLAGS: [(&str, Option<&str>, &str); 17] = [
     ("cwd", Some("DIR"), "Its directory"),
     ("oneshot", None, "It is a step, which is ready when it exits 0"),
     ("daemon", None, "It may exit 0 while its descendants serve"),
-    ("external", None, "Someone else, such as Docker, holds its listener"),
+    ("external", None, "Someone else, such as systemd, holds its listener"),
     (
         "reuse",
         None,

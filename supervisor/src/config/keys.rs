@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::error::ConfigError;
 use super::schema;
 use super::shape::{At, Loose, Never, Text};
+use crate::model::{Build, Mount};
 
 /// Shell text, or a program and its arguments.
 pub type CommandConfig = At<Loose<Vec<Text>>>;
@@ -29,6 +30,8 @@ pub struct Config {
     /// replace. Paths count from the file that holds them.
     #[schemars(transform = schema::paths)]
     pub extends: Option<OneOrMore>,
+    /// Run the services of Compose files: true for those that `docker compose` would read here.
+    pub compose: Option<At<Loose<Vec<Text>, ComposeChoice>>>,
     /// The time between the stop signal and SIGKILL, such as "250ms" or "5s". Default: 5s.
     #[schemars(transform = schema::short_duration)]
     pub grace: Option<Text>,
@@ -175,7 +178,7 @@ pub struct ServiceConfig {
     pub oneshot: Option<bool>,
     /// The program may exit 0 while its descendants serve.
     pub daemon: Option<bool>,
-    /// Someone else, such as Docker, holds the listener. The grace period defaults to 30s.
+    /// Someone else, such as systemd, holds the listener. The grace period defaults to 30s.
     pub external: Option<bool>,
     /// If its probes pass already, it is neither started nor signalled. Only "anywhere" accepts
     /// what another worktree of this repository serves.
@@ -226,6 +229,35 @@ pub struct ServiceConfig {
     pub tty: Option<bool>,
     /// Default: a pipe that is held open, or /dev/null for a one-shot.
     pub stdin: Option<Stdin>,
+    /// What a Compose file says of it, beside the keys above.
+    #[serde(skip)]
+    pub compose: Option<Box<ComposeService>>,
+}
+
+/// Which part of a Compose project is run.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ComposeChoice {
+    /// Later ones override earlier ones. Default: those that `docker compose` would read here.
+    pub files: Option<OneOrMore>,
+    /// Only these, and what they depend on.
+    pub services: Option<OneOrMore>,
+    /// The profiles that are active.
+    pub profiles: Option<OneOrMore>,
+}
+
+/// Its values are final, so nothing in them is expanded.
+#[derive(Clone, Debug, Default)]
+pub struct ComposeService {
+    pub env: Vec<(String, String)>,
+    pub mounts: Vec<Mount>,
+    pub aliases: Vec<String>,
+    pub platform: Option<String>,
+    pub build: Option<Build>,
+    /// A part of the engine's request to create it.
+    pub settings: serde_json::Value,
+    /// Nothing says that it serves, so it may turn out to be a step.
+    pub may_finish: bool,
 }
 
 /// A test.

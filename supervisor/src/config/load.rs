@@ -1,9 +1,11 @@
 //! A checkout's config, read.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use neo_harness_runstate::internal::model::ConfigFile;
 
+use super::compose::{self, Composed};
 use super::error::ConfigError;
 use super::extends::read_all;
 use super::keys::Config;
@@ -17,17 +19,34 @@ use super::source_file::{SourceFile, Sources};
 pub struct Loaded {
     pub config: Config,
     pub source: Option<Sources>,
+    pub composed: Composed,
 }
 
 impl Loaded {
     /// `wait` is for a file that is a pipe.
     pub fn of(checkout: &Checkout, wait: Wait<'_>) -> Result<Self, ConfigError> {
+        Self::with_variables(checkout, wait, || std::env::vars_os().collect())
+    }
+
+    /// The variables are those that Compose puts into its files.
+    pub fn with_variables(
+        checkout: &Checkout,
+        wait: Wait<'_>,
+        variables: impl FnOnce() -> Vec<(OsString, OsString)>,
+    ) -> Result<Self, ConfigError> {
         let Some(path) = &checkout.config else { return Ok(Self::default()) };
-        Self::parse(read_all(path, wait)?)
+        let mut loaded = Self::parse(read_all(path, wait)?)?;
+        if let Some(key) = loaded.config.compose.clone() {
+            let dir = loaded.path_base(checkout).dir_of(&key).to_owned();
+            let added = compose::add_services(&mut loaded.config, &dir, variables());
+            loaded.composed =
+                added.map_err(|error| error.at(&key).within(loaded.source.as_ref()))?;
+        }
+        Ok(loaded)
     }
 
     pub fn parse(source: Sources) -> Result<Self, ConfigError> {
-        Ok(Self { config: source.parse()?, source: Some(source) })
+        Ok(Self { config: source.parse()?, source: Some(source), composed: Composed::default() })
     }
 
     /// What a run notes of its config, so that others can find the run.

@@ -1,5 +1,6 @@
 //! What the user asked for, as written: in smoke.toml, in flags or through the library.
 
+mod compose;
 pub mod env_file;
 mod error;
 mod extends;
@@ -15,6 +16,7 @@ mod shape;
 mod source_file;
 pub mod values;
 
+pub use compose::{Composed, MovedPort};
 pub use error::{ConfigError, suggest};
 pub use keys::{
     CommandConfig, Config, EnvFileList, EnvFileOptions, EnvTable, OnCrash, OneOrMore, ProbeConfig,

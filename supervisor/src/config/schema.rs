@@ -170,14 +170,15 @@ fn has(key: &str) -> Value {
 /// The keys that a service needs, unless an extended file may have them.
 pub fn config(schema: &mut Schema) {
     let service = json!({
-        "anyOf": [has("command"), has("entry")],
-        "dependentRequired": {"interpreter": ["entry"], "args": ["entry"]},
+        "anyOf": [has("command"), has("entry"), has("image")],
+        "dependentRequired": {"interpreter": ["entry"], "volumes": ["image"]},
+        "dependentSchemas": {"args": {"anyOf": [has("entry"), has("image")]}},
         "properties": {"ready": whole_probe(), "live": whole_probe()},
         "if": is_on("reuse"),
         "then": {"anyOf": [has("port"), has("ready")]},
     });
     let whole = json!({"properties": {"services": {"additionalProperties": service}}});
-    require(schema, json!({"if": has("extends"), "else": whole}));
+    require(schema, json!({"if": {"anyOf": [has("extends"), has("compose")]}, "else": whole}));
 }
 
 /// The keys of a service that exclude each other.

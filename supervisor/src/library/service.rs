@@ -197,7 +197,7 @@ impl Service {
         self.with(|config| config.daemon = Some(true))
     }
 
-    /// Says that someone else, such as Docker, holds the listener.
+    /// Says that someone else, such as systemd, holds the listener.
     pub fn external(self) -> Self {
         self.with(|config| config.external = Some(true))
     }

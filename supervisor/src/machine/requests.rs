@@ -267,7 +267,9 @@ fn objection(action: Action, service: &Service) -> Option<String> {
 }
 
 fn problem(failure: Failure, view: &ServiceView) -> Problem {
-    let has_output = view.spawn.is_some() && failure.kind != Kind::Refused;
+    // A pull or a build writes to the log before any spawn.
+    let has_begun = view.spawn.is_some() || view.kind == ServiceKind::Container;
+    let has_output = has_begun && failure.kind != Kind::Refused;
     Problem {
         failure,
         output: has_output.then(|| LogPart { path: view.log.clone(), start: view.log_start }),

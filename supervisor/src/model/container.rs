@@ -21,6 +21,23 @@ pub struct Container {
     pub knows_host: bool,
     /// `None` for the image's.
     pub stop_signal: Option<i32>,
+    /// Its names in that network.
+    pub aliases: Vec<String>,
+    pub platform: Option<String>,
+    pub build: Option<Build>,
+    /// More of the engine's request to create it, as JSON.
+    pub settings: String,
+    /// Whether it may turn out to be a step, by exiting 0.
+    pub may_finish: bool,
+}
+
+/// How its image is made, at each start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Build {
+    /// A Compose file that has nothing but this build.
+    pub project: String,
+    pub context: PathBuf,
+    pub dockerfile: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -41,11 +58,15 @@ pub struct Mount {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum MountSource {
     Path(PathBuf),
-    /// By its name at the engine.
+    /// By its name at the engine, once the plan has made it the run's.
     Volume(String),
 }
 
 impl Container {
+    pub fn settings(&self) -> serde_json::Value {
+        serde_json::from_str(&self.settings).unwrap_or_default()
+    }
+
     /// The name of the volume that it alone has at this path.
     pub fn own_volume(name: &str, target: &str) -> String {
         format!("{name}.{:08x}", xxhash_rust::xxh3::xxh3_64(target.as_bytes()) as u32)

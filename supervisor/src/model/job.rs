@@ -24,8 +24,8 @@ pub struct Exec {
 /// One program, and how to end it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
-    /// For a container, the engine's client, which is run only to get the image.
     pub exec: Exec,
+    /// It runs in the place of `exec`. The variables are then the caller's, for the engine's client.
     pub container: Option<Container>,
     pub cwd: CString,
     /// Who the program and its stop command are, if not the launcher's user.

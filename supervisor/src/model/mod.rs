@@ -18,7 +18,7 @@ mod wait;
 mod warning;
 
 pub use conclusion::{Conclusion, ErrorReport};
-pub use container::{Container, Mount, MountSource, Publication, read_frames};
+pub use container::{Build, Container, Mount, MountSource, Publication, read_frames};
 pub use event::{Cancellation, Ending, Event, Outcome, Spawned, StartId, Who};
 pub use exit::{Exit, signal_name};
 pub use failure::{

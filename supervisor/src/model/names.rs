@@ -177,6 +177,9 @@ pub const PROSE: Names = Names(
      SECURITY.md",
 );
 
+/// Files that are tracked only so that their directory exists.
+pub const PLACEHOLDERS: Names = Names(".gitignore .gitkeep .keep .placeholder README README.md");
+
 /// Variables that differ between any two commands, and are no setting.
 pub const SHELL_VARIABLES: Names = Names("_ OLDPWD PWD SHLVL");
 
@@ -274,6 +277,7 @@ mod tests {
             OUTPUT_EXTENSIONS,
             TESTS,
             PROSE,
+            PLACEHOLDERS,
         ];
         let names = (lists.iter().flat_map(Names::iter))
             .chain(SERVERS.iter().map(|server| server.0))

@@ -14,6 +14,7 @@ use nix::sys::signal::Signal;
 use super::checks::{Checks, Stage};
 use super::child::{ChildContext, Program, entry_at};
 use super::command::{CommandReader, c_string};
+use super::compose::refuse_volume_removal;
 use super::scope::Scope;
 use super::service::ServicePlan;
 use super::stack::{Plan, TestPlan};
@@ -66,7 +67,7 @@ impl Plan {
         let ServicePlan { rules, config, log, .. } = service;
         let mut scope = self.service_scope(index);
         let (mut child, mut checks) = self.bind(&mut scope, service.child(), &rules.name, token)?;
-        checks.ready.extend(self.container_probe(service));
+        checks.ready.extend(self.container_probes(service, &checks));
         let pattern = |(index, probe): (usize, &Probe)| match &probe.check {
             Check::Log(pattern) => Some((index, pattern.clone())),
             _ => None,
@@ -244,12 +245,16 @@ impl Plan {
         let bound = self.bind_command(scope, child, spawn, &token);
         let BoundCommand { entry, exec, container, stop, cwd, checks } =
             bound.map_err(|error| error.within(self.source.as_ref()))?;
+        let env = match container {
+            Some(_) => Scope::new(&self.variables, &ChildContext::default()).to_block(),
+            None => scope.to_block(),
+        };
         let job = Job {
             exec,
             container,
             cwd: c_string(cwd.into())?,
             user: child.context.user.as_ref().map(|user| user.credentials.clone()),
-            env: scope.to_block(),
+            env,
             capture: None,
             join_group: None,
             ignored: IgnoredSignals::default(),
@@ -301,6 +306,7 @@ impl Plan {
             }
             scope.extend_path()?;
         }
+        service.map_or(Ok(()), |service| refuse_volume_removal(service, scope))?;
         scope.check_lengths()?;
         scope.ensure_command(&cwd);
 

@@ -36,9 +36,11 @@ impl Plan {
         variables: Variables,
         wait: Wait<'_>,
     ) -> Result<Self, ConfigError> {
-        let builder = Planner::new(request, variables, wait);
-        let checked = builder.plan().and_then(Self::checked);
-        checked.map_err(|error| error.within(request.loaded.source.as_ref()))
+        let checked = Planner::new(request, variables, wait).plan().and_then(Self::checked);
+        let mut plan = checked.map_err(|error| error.within(request.loaded.source.as_ref()))?;
+        plan.note_unmanaged_containers();
+        plan.notes.extend_from_slice(&request.loaded.composed.notes);
+        Ok(Self { old_addresses: plan.find_old_addresses(&request.loaded.composed), ..plan })
     }
 
     /// The same for a run that is live, whose ports stay as they are.
@@ -242,6 +244,7 @@ impl<'a> Planner<'a> {
             strict: request.is_strict(),
             spare: Vec::new(),
             network: None,
+            old_addresses: Vec::new(),
             engine: self.earlier.and_then(|plan| plan.engine.clone()),
             claims: Vec::new(),
             requires: Vec::new(),

@@ -1,5 +1,6 @@
 //! A service that has an `image`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use neo_harness_runstate::Token;
@@ -8,6 +9,7 @@ use neo_harness_runstate::internal::model::{
     Port, Protocol, ResourceKind, ResourceOwner, Role, RunId, ServiceKind,
 };
 
+use super::checks::Checks;
 use super::scope::Scope;
 use super::service::ServicePlan;
 use super::stack::Plan;
@@ -55,6 +57,10 @@ fn container_name(run: RunId, service: &str) -> String {
     format!("{}-{service}", prefix(run))
 }
 
+fn volume_name(run: RunId, name: &str) -> String {
+    format!("{}.{name}", prefix(run))
+}
+
 impl ServicePlan {
     /// `<NAME>_CONTAINER`, with its value.
     pub(super) fn container_variable(&self, run: RunId) -> Option<(String, String)> {
@@ -85,21 +91,32 @@ impl Plan {
         Some(Resources::at(self.dir.path()).path(ResourceKind::Container, &name))
     }
 
-    /// What every long-running container must pass, beside its own probes.
-    pub(super) fn container_probe(&self, service: &ServicePlan) -> Option<Probe> {
-        let record = self.record_of(service).filter(|_| service.rules.role != Role::Oneshot)?;
-        let awaited = match (service.ports.known.main, &service.config.ready) {
-            (Some(port), _) => {
-                Awaited::Published { host: service.at_engine(port), reached_at: port.number }
-            }
+    /// What a long-running container must pass beside its own probes, which only reach a proxy.
+    pub(super) fn container_probes(&self, service: &ServicePlan, checks: &Checks) -> Vec<Probe> {
+        let record = self.record_of(service).filter(|_| service.rules.role != Role::Oneshot);
+        let Some(record) = record else { return Vec::new() };
+        let behind = |port: Port| Awaited::Published {
+            host: service.at_engine(port),
+            reached_at: port.number,
+        };
+        let main = match (service.ports.known.main, &service.config.ready) {
+            (Some(port), _) => behind(port),
             (None, Some(_)) => Awaited::Nowhere,
             (None, None) => Awaited::Exposed,
         };
-        let hint = matches!(awaited, Awaited::Exposed).then_some(
-            "without `port` or `ready`, a container must listen on a port that its image exposes; `ready = []` drops that",
-        );
-        let check = Check::Container(ContainerCheck { record, awaited, must_accept: false });
-        Some(Probe { label: "the container".to_owned(), check, hint })
+        let probed = checks.ready.iter().filter_map(|probe| probe.check.place());
+        let visited = Vec::from_iter(probed.chain(checks.live.places()).filter_map(|it| it.port()));
+        let others = service.ports.known.labelled.values().filter(|port| visited.contains(port));
+        let probe = |(index, awaited)| {
+            Probe {
+            label: "the container".to_owned(),
+            hint: matches!(awaited, Awaited::Exposed).then_some(
+                "without `port` or `ready`, a container must listen on a port that its image exposes; `ready = []` drops that",
+            ),
+            check: Check::Container(ContainerCheck { record: record.clone(), awaited, must_accept: false, is_main: index == 0 }),
+        }
+        };
+        [main].into_iter().chain(others.copied().map(behind)).enumerate().map(probe).collect()
     }
 
     pub(super) fn bind_container(
@@ -133,6 +150,15 @@ impl Plan {
             host: service.at_engine(port),
             inside: ports.inside.get(&port).copied(),
         };
+        let compose = config.compose.as_deref().cloned().unwrap_or_default();
+        let private = |mut mount: Mount| {
+            if let MountSource::Volume(name) = &mut mount.source {
+                *name = volume_name(run, name);
+            }
+            Ok(mount)
+        };
+        let mounts = compose.mounts.into_iter().map(private).chain(mounts);
+        let env: BTreeMap<_, _> = compose.env.into_iter().chain(scope.own_only()).collect();
         let mut containers =
             self.services.iter().filter(|it| it.rules.kind == ServiceKind::Container);
         Ok(Some(Container {
@@ -145,11 +171,21 @@ impl Plan {
                 name: rules.name.clone(),
             },
             args: config.args.as_ref().map(|args| args.iter().map(expand).collect()).transpose()?,
-            env: scope.own_only(),
+            env: env.into_iter().collect(),
+            aliases: [rules.name.clone()]
+                .into_iter()
+                .chain(compose.aliases)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
+            platform: compose.platform,
+            build: compose.build,
+            settings: compose.settings.to_string(),
+            may_finish: compose.may_finish,
             ports: ports.known.all().map(publication).collect(),
             mounts: mounts.collect::<Result<_, _>>()?,
             // An engine has addresses for only some 30 networks, so a lone container gets none.
-            network: containers.nth(1).map(|_| prefix(run)),
+            network: (config.compose.is_some() || containers.nth(1).is_some()).then(|| prefix(run)),
             knows_host: self.network.is_none(),
             stop_signal: config.stop_signal.as_ref().map(|_| rules.stop.signal as i32),
             name,
@@ -195,9 +231,7 @@ impl Plan {
                 }
                 MountSource::Path(path)
             }
-            Some(name) if is_name(name) => {
-                MountSource::Volume(format!("{}.{name}", prefix(self.dir.id())))
-            }
+            Some(name) if is_name(name) => MountSource::Volume(volume_name(self.dir.id(), name)),
             Some(_) => return Err(refuse("a path on this machine begins with `.` or `/`")),
         };
         Ok(Mount { source, target, is_read_only })

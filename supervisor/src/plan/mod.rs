@@ -9,6 +9,7 @@ mod capture;
 mod checks;
 mod child;
 mod command;
+mod compose;
 mod container;
 mod durations;
 mod env_files;
@@ -40,6 +41,7 @@ mod tests;
 
 pub use bind::PreparedChild;
 pub use checks::Checks;
+pub use compose::OldAddress;
 pub use expand::{bare_references, references};
 #[cfg(fuzzing)]
 pub use invariants::{check_expansion, check_plain_command, check_probe};

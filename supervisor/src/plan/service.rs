@@ -36,6 +36,8 @@ pub struct ServiceRules {
     pub after: Vec<usize>,
     pub autostart: bool,
     pub may_exit: bool,
+    /// Whether it counts as a one-shot once it has exited 0, as a Compose service that never served does.
+    pub may_finish: bool,
     /// Whether each start gives the run new variables.
     pub captures: bool,
     /// What it is if the run starts it.
@@ -97,13 +99,15 @@ impl ServiceRules {
             ))
             .help("start it beforehand and name its port in `host_ports`, or pass --no-isolate"));
         }
+        let may_finish = config.compose.as_ref().is_some_and(|it| it.may_finish);
         let default_grace = if is_on(config.external) { EXTERNAL_GRACE } else { DEFAULT_GRACE };
         Ok(Self {
             name: name.to_owned(),
             role,
             after,
             autostart: config.autostart != Some(false),
-            may_exit: is_on(config.may_exit),
+            may_exit: is_on(config.may_exit) || may_finish,
+            may_finish,
             captures: false,
             kind: match program {
                 Program::Image { .. } => ServiceKind::Container,

@@ -37,6 +37,7 @@ pub struct Plan {
     pub network: Option<NetworkPlan>,
     /// The socket of the container engine, once a run that has containers has found it.
     pub engine: Option<PathBuf>,
+    pub old_addresses: Vec<super::compose::OldAddress>,
     pub claims: Vec<Claim>,
     pub requires: Vec<String>,
     pub variables: Variables,

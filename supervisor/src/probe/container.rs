@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use neo_harness_runstate::internal::engine::{Engine, Resources};
+use neo_harness_runstate::internal::engine::{Engine, EngineError, Resources};
 use neo_harness_runstate::internal::model::{Port, Protocol};
 use neo_harness_runstate::internal::sys::readable_among;
 use neo_harness_runstate::internal::tree::OwnedResource;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::address::{Complaint, ProbeResult};
-use crate::model::names::SERVERS;
+use crate::model::names::{SCHEME_PORTS, SERVERS};
 use crate::model::{Heard, read_frames, single_line};
 use crate::sys::{self, InnerSocket};
 
@@ -29,6 +29,8 @@ pub struct ContainerCheck {
     pub awaited: Awaited,
     /// In the final check, the server must also take a connection.
     pub must_accept: bool,
+    /// One check for each container runs its healthcheck.
+    pub is_main: bool,
 }
 
 /// Where the server must listen.
@@ -67,10 +69,12 @@ impl ContainerCheck {
                     self.visit(reached_at, pid, inside, limit)?;
                 }
             }
-            (Awaited::Exposed, Some(pid)) => listens(pid, &expected_ports(&engine, description)?)?,
+            (Awaited::Exposed, Some(pid)) => {
+                listens(pid, &expected_ports(&engine, description).map_err(complaint)?)?
+            }
             (Awaited::Exposed, None) | (Awaited::Nowhere, _) => {}
         }
-        check_health(&engine, &container)
+        if self.is_main { check_health(&engine, &container) } else { Ok(()) }
     }
 
     fn visit(&self, port: u16, pid: Option<i32>, inside: Port, limit: Duration) -> ProbeResult {
@@ -88,15 +92,18 @@ impl ContainerCheck {
         {
             return Err(not_listening(&[inside]));
         }
-        let Some((pid, before)) = before else { return Ok(()) };
+        if !self.must_accept {
+            return Ok(());
+        }
         // Most servers close a connection that has ended, which is the quickest proof.
         let (_, deadline) = (stream.shutdown(Shutdown::Write), Instant::now() + limit);
         while Instant::now() < deadline {
-            if has_news(&stream, NEXT_LOOK)
-                || clients(pid, inside).iter().any(|it| !before.contains(it))
-            {
+            let has_new_client = |(pid, before): &(i32, Vec<_>)| {
+                clients(*pid, inside).iter().any(|it| !before.contains(it))
+            };
+            if has_news(&stream, NEXT_LOOK) || before.as_ref().is_some_and(has_new_client) {
                 // The proxy also closes it if the server has gone meanwhile.
-                return listens(pid, &[inside]);
+                return pid.map_or(Ok(()), |pid| listens(pid, &[inside]));
             }
         }
         Err(Complaint::silence())
@@ -126,15 +133,20 @@ fn port_behind(description: &Value, host: Port) -> Option<Port> {
 }
 
 /// A worker often runs in its web server's image, and never opens the port that this exposes.
-fn expected_ports(engine: &Engine, container: &Value) -> Result<Vec<Port>, Complaint> {
+pub fn expected_ports(engine: &Engine, container: &Value) -> Result<Vec<Port>, EngineError> {
     let id = container["Image"].as_str().unwrap_or_default();
-    let image = engine.get(&format!("/images/{id}/json")).map_err(complaint)?.unwrap_or_default();
-    let is_same = |key: &str| container["Config"][key] == image["Config"][key];
+    let image = engine.get(&format!("/images/{id}/json"))?.unwrap_or_default();
+    let words = |of: &Value, key: &str| of["Config"][key].as_array().cloned().unwrap_or_default();
+    let is_same = |key| words(container, key) == words(&image, key);
     let first = container["Config"]["Cmd"][0].as_str().unwrap_or_default();
     let is_server = SERVERS.iter().any(|(name, _)| first.rsplit('/').next() == Some(name));
     let runs_its_server =
         is_server || is_same("Entrypoint") && (is_same("Cmd") || first.starts_with('-'));
-    Ok(if runs_its_server { exposed_ports(container) } else { Vec::new() })
+    let exposed = if runs_its_server { exposed_ports(container) } else { Vec::new() };
+    // RabbitMQ, for one, opens a port for its cluster long before that for its clients.
+    let is_for_clients = |port: &Port| SCHEME_PORTS.iter().any(|(_, usual)| *usual == port.number);
+    let (usual, others): (Vec<_>, _) = exposed.into_iter().partition(is_for_clients);
+    Ok(if usual.is_empty() { others } else { usual })
 }
 
 /// On any of these, if there are any.
@@ -177,7 +189,12 @@ fn check_health(engine: &Engine, container: &OwnedResource) -> ProbeResult {
     let test = container.description["Config"]["Healthcheck"]["Test"].as_array();
     let command = match test.map(Vec::as_slice).unwrap_or_default() {
         [kind, words @ ..] if kind == "CMD" => json!(words),
-        [kind, text] if kind == "CMD-SHELL" => json!(["/bin/sh", "-c", text]),
+        [kind, text] if kind == "CMD-SHELL" => {
+            let shell = container.description["Config"]["Shell"].as_array().cloned();
+            json!(
+                [shell.unwrap_or(vec!["/bin/sh".into(), "-c".into()]), vec![text.clone()]].concat()
+            )
+        }
         _ => return Ok(()),
     };
     let request = json!({"Cmd": command, "AttachStdout": true, "AttachStderr": true});

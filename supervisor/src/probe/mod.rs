@@ -14,7 +14,7 @@ mod unix_transport;
 
 pub use address::Address;
 pub use check::{Check, Probe};
-pub use container::{Awaited, ContainerCheck, exposed_ports};
+pub use container::{Awaited, ContainerCheck, expected_ports, exposed_ports};
 pub use holder::{Listeners, bound_port, first_taken, listening_addresses, unvisited_ports};
 pub use http::HttpCheck;
 pub use round::{ProbeEvent, Reply, Round};

@@ -19,7 +19,7 @@ use super::reload::Reload;
 use super::triggers::Triggers;
 use crate::control;
 use crate::model::{Failure, Mode, shared_memory_left, single_line};
-use crate::plan::{Plan, ServicePlan, Variables};
+use crate::plan::{OldAddress, Plan, ServicePlan, Variables};
 use crate::probe::first_taken;
 use crate::sys;
 
@@ -135,6 +135,7 @@ pub fn launch(
     }
     info.network = network_namespace();
     check_stray_port(&plan)?;
+    plan.old_addresses.iter().try_for_each(check_old_address)?;
     let run = admit(state, &info, &plan.requires).map_err(Failure::setup)?;
     let dir = run.dir.clone();
     let cannot_set_up = |cause| {
@@ -160,6 +161,18 @@ fn check_stray_port(plan: &Plan) -> Result<(), Failure> {
     taken.map_or(Ok(()), |(_, holder)| Err(Failure::stray_port(*port, holder.as_ref(), cure)))
 }
 
+fn check_old_address(
+    OldAddress { port, variable, file, new_port }: &OldAddress,
+) -> Result<(), Failure> {
+    if first_taken(&[Port::tcp(*port).into()], true).is_none() {
+        return Ok(());
+    }
+    let headline = format!(
+        "{variable} in {file} still names the port {port}, where a server listens that is not this run's"
+    );
+    Err(Failure::setup(headline).next(format!("set {variable} under [env], with ${{{new_port}}} in it; or keep the port, and set `isolate = true`")))
+}
+
 fn parent_of_this_process(state: &StateDir, root: &Path) -> Option<Parent> {
     let [run, spawn] =
         ["NEO_HARNESS_RUN", "NEO_HARNESS_SPAWN"].map(|name| std::env::var(name).ok());
@@ -175,7 +188,7 @@ fn worth_a_warning(finding: &Finding) -> Option<String> {
     if let Some(resource) = &finding.resource {
         match finding.verdict {
             Verdict::Stopped => Some(format!("removed the {resource}, which a crashed run left")),
-            Verdict::Unreadable => {
+            Verdict::Unreadable | Verdict::Malformed => {
                 Some(format!("a crashed run left the {resource}: {}", finding.reason))
             }
             _ => None,

@@ -52,7 +52,9 @@ impl Reload {
             return Ok(false);
         }
         let variables = variables.unwrap_or(&self.variables).clone();
-        let loaded = Loaded::of(&self.request.checkout, &mut |_| false)?;
+        let changed = variables.iter().map(|(name, value)| (name.into(), value.into()));
+        let all = || std::env::vars_os().chain(changed).collect();
+        let loaded = Loaded::with_variables(&self.request.checkout, &mut |_| false, all)?;
         let request = StackRequest { loaded, ..self.request.clone() };
         let setup = Setup::read(&request, &Caller::of(&request).with(&variables))?;
         let planned = match self.planned.clone() {
@@ -66,7 +68,9 @@ impl Reload {
                 .help("`neo-harness up --fresh` starts a new run in its place")
                 .into());
         }
-        plan.update(&request, &variables)?;
+        let mut named = variables.clone();
+        named.retain(|name, _| setup.names(name));
+        plan.update(&request, &named)?;
         self.recorder.iter_mut().try_for_each(|recorder| recorder.change_setup(setup.clone()))?;
         (self.request, self.variables, self.planned) = (request, variables, Some(setup));
         Ok(true)

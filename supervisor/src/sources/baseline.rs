@@ -152,7 +152,10 @@ impl Recorder {
         let places =
             homes.chain(places.iter().map(PathBuf::as_path)).filter_map(relative).collect();
         let needs_checkout = profile.class != Class::Outside
-            && (!is_installed || profile.patterns.is_some() || !directories.is_empty());
+            && (!is_installed
+                || profile.patterns.is_some()
+                || !directories.is_empty()
+                || job.container.iter().any(|it| it.build.is_some()));
         let checkout = needs_checkout.then(|| self.keep_snapshot(name)).transpose()?;
         let after = views.filter(|view| profile.after.contains(&view.name));
         let baseline = Baseline {

@@ -17,6 +17,8 @@ pub struct ContainerBaseline {
     has_listed_volume: bool,
     /// What it mounts where database images look for scripts to run on empty data.
     init_scripts: Vec<PathBuf>,
+    /// Of its image's build.
+    pub context: Option<PathBuf>,
 }
 
 impl ContainerBaseline {
@@ -25,6 +27,7 @@ impl ContainerBaseline {
         Self {
             name: container.name.clone(),
             image: container.image.clone(),
+            context: container.build.as_ref().map(|build| normal(&build.context)),
             has_listed_volume: container.volumes().next().is_some(),
             init_scripts: scripts.map(|(path, _)| normal(path)).collect(),
         }
@@ -39,7 +42,12 @@ impl ContainerBaseline {
             let image = engine.get(&format!("/images/{}/json", self.image)).ok()??;
             Some(image["Id"] != record.image?)
         };
-        compare() == Some(true)
+        // A build's tag is shared by the checkout's runs, and its sources say more.
+        self.context.is_none() && compare() == Some(true)
+    }
+
+    pub fn is_built_from(&self, path: &Path) -> bool {
+        self.context.as_ref().is_some_and(|dir| path.starts_with(dir))
     }
 
     pub fn is_init_script(&self, path: &Path) -> bool {

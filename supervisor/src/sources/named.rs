@@ -29,7 +29,10 @@ impl Named {
     }
 
     fn by_container(container: &Container) -> Self {
-        let paths = container.bound_paths().map(|(path, _)| normal(path));
+        let dockerfile =
+            container.build.iter().map(|build| &build.dockerfile).filter(|it| it.is_file());
+        let paths =
+            container.bound_paths().map(|(path, _)| path).chain(dockerfile).map(|it| normal(it));
         let (directories, files) =
             paths.filter(|path| !is_output(path)).partition(|path| path.is_dir());
         Self { files, directories, places: BTreeSet::new() }

@@ -81,7 +81,9 @@ impl Profile {
         match self.class {
             Class::Outside => "none, since it is external",
             _ if self.patterns.is_some() => "its `sources`",
-            _ if self.is_container => "its image and what it mounts, since it is a container",
+            _ if self.is_container => {
+                "its image, its build context and what it mounts, since it is a container"
+            }
             Class::InstalledServer | Class::Utility => {
                 "what its command names, since its programs are installed"
             }

@@ -2,12 +2,13 @@
 
 use std::cell::{LazyCell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use neo_harness_runstate::internal::model::{ServiceState, ServiceView};
+use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
 use neo_harness_runstate::internal::store::{RunDir, RunView};
 
 use super::baseline::{Baseline, Origin, Store, scope_of};
@@ -47,18 +48,22 @@ impl<'a> Comparison<'a> {
         let Some(Origin { caller, setup: planned, has_config }) = store.read(Store::ORIGIN) else {
             return Ok(None);
         };
-        let mut variables = caller.changes_here(run);
+        let (mut variables, mut has_compose) = (caller.changes_here(run), false);
         let setup = match run.info.config_path().filter(|_| has_config) {
             Some(path) => {
                 let (root, config) = (run.info.root.clone(), Some(path.to_owned()));
                 let checkout = Checkout { cwd: root.clone(), root, config };
-                let loaded = Loaded::of(&checkout, &mut |_| false)?;
+                let changed = variables.iter().map(|(name, value)| (name.into(), value.into()));
+                let all = || variables_of(run.info.launcher).into_iter().chain(changed).collect();
+                let loaded = Loaded::with_variables(&checkout, &mut |_| false, all)?;
+                has_compose = loaded.config.compose.is_some();
                 let request = StackRequest { checkout, loaded, overrides: Overrides::default() };
                 Setup::read(&request, &caller.with(&variables))?
             }
             None => planned.clone(),
         };
-        variables.retain(|name, _| has_config && setup.names(name));
+        // Only Compose knows which of them its files name.
+        variables.retain(|name, _| has_compose || has_config && setup.names(name));
         Ok(Some(Self {
             is_plan_old: setup.digest != planned.digest,
             misfit: setup.misfit(&planned),
@@ -130,20 +135,32 @@ impl<'a> Comparison<'a> {
         if let Some(container) = baseline.container.as_ref().filter(|_| !profile.is_oneshot) {
             let new_image =
                 || container.has_new_image(self.dir).then(|| "its image has changed".to_owned());
-            let is_script = |path: &Path| container.is_init_script(path);
+            let is_mounted = |path: &Path| {
+                baseline
+                    .directories
+                    .iter()
+                    .any(|dir| path.starts_with(self.run.info.root.join(dir)))
+            };
+            let is_script = |path: &Path| {
+                container.is_init_script(path) || container.is_built_from(path) && !is_mounted(path)
+            };
             basic = basic
                 .or_else(new_image)
                 .or_else(|| self.changed_source(profile, &baseline, is_script));
             match basic {
                 // An image makes its data only once, and a new one may be unable to read it.
                 Some(_) => {
-                    candidate.may_repeat = failed.is_some() || !container.has_volume(self.dir)
+                    candidate.may_repeat = failed.is_some() || !container.has_volume(self.dir);
                 }
-                // What runs the checkout's code is an app, whose memory no step has filled.
-                None if !baseline.directories.is_empty() => candidate.class = Class::App,
                 None => {}
             }
+            // What runs the checkout's code is an app, whose memory no step has filled.
+            if container.context.is_some() || basic.is_none() && !baseline.directories.is_empty() {
+                candidate.class = Class::App;
+            }
         }
+        // It has turned out to be a step, and nothing says that it may run twice.
+        candidate.may_repeat &= profile.is_oneshot || service.role != Role::Oneshot;
         let has_run_again = |step: &&ServiceView| {
             self.profile(&step.name).is_some_and(|it| it.is_oneshot)
                 && baseline.after.get(&step.name).is_some_and(|&spawn| spawn != step.spawn)
@@ -181,7 +198,7 @@ impl<'a> Comparison<'a> {
             Ok(changes) => changes,
             Err(why) => return Some(why),
         };
-        let counts = LazyCell::new(|| selection(profile, baseline));
+        let counts = LazyCell::new(|| selection(profile, baseline, root));
         let is_source = |change: &&Change| {
             let path = root.join(&change.path);
             let is_own = self.setup.config_files.contains(&path) || self.reports.contains(&path);
@@ -209,7 +226,11 @@ impl<'a> Comparison<'a> {
 }
 
 /// Says whether a change in the checkout is one of a service's sources.
-fn selection<'a>(profile: &'a Profile, baseline: &'a Baseline) -> impl Fn(&Change) -> bool + 'a {
+fn selection<'a>(
+    profile: &'a Profile,
+    baseline: &'a Baseline,
+    root: &'a Path,
+) -> impl Fn(&Change) -> bool + 'a {
     let own = profile.patterns.as_ref().map(|all| matcher(all.iter().map(|(_, it)| it.as_str())));
     let is_data = LazyCell::new(|| matcher(DATA_PATHS.iter()));
     let (is_test, is_prose) = (matcher(TESTS.iter()), matcher(PROSE.iter()));
@@ -226,7 +247,12 @@ fn selection<'a>(profile: &'a Profile, baseline: &'a Baseline) -> impl Fn(&Chang
         let is_in_checkout = is_code && (*kind == Kind::Source || !profile.is_oneshot);
         match (&own, profile.class) {
             (Some(is_listed), _) => is_listed(path),
-            (None, _) if profile.is_container => is_code && is_named,
+            (None, class) if profile.is_container => {
+                let is_built_in =
+                    baseline.container.iter().any(|it| it.is_built_from(&root.join(path)));
+                is_code && is_named
+                    || is_in_checkout && is_built_in && (class != Class::DataStep || is_data(path))
+            }
             (None, Class::App | Class::Build | Class::OtherStep) => is_in_checkout,
             (None, Class::DataStep) => is_code && is_named || is_in_checkout && is_data(path),
             (None, Class::InstalledServer | Class::Utility) => is_code && is_named,
@@ -240,4 +266,10 @@ fn is_written_report(path: &Path) -> bool {
     let is_read = path.is_file()
         && File::open(path).and_then(|it| it.take(256).read_to_end(&mut head)).is_ok();
     is_read && is_report(&String::from_utf8_lossy(&head))
+}
+
+/// Those that a process was started with, or else this one's.
+fn variables_of(pid: i32) -> Vec<(OsString, OsString)> {
+    let theirs = procfs::process::Process::new(pid).and_then(|process| process.environ());
+    theirs.map_or_else(|_| std::env::vars_os().collect(), Vec::from_iter)
 }

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
@@ -14,6 +12,7 @@ use crate::model::names::{
     BUILT_DIRECTORIES, CODE_EXTENSIONS, OUTPUT_EXTENSIONS, TOOL_DIRECTORIES,
 };
 use crate::plan::matcher;
+use crate::sys::tracked_files;
 
 const MOST_FILES: usize = 1_000_000;
 /// All of `.next` changes while its dev server runs, but this only with a build.
@@ -60,7 +59,7 @@ struct Walk<'a> {
 pub fn list(scope: &Scope) -> Result<BTreeMap<PathBuf, Kind>, String> {
     let git = git_directory(&scope.root);
     let index = git.as_ref().map(|git| git.join("index")).filter(|index| index.exists());
-    let tracked = index.as_ref().and_then(|_| tracked_files(&scope.root));
+    let tracked = index.as_ref().and_then(|_| tracked_files(&scope.root, ".".as_ref()));
     let wanted = scope.patterns.iter().map(String::as_str).filter(|it| !it.starts_with('!'));
     let mut walk = Walk {
         scope,
@@ -104,18 +103,6 @@ fn git_directory(root: &Path) -> Option<PathBuf> {
         true => Some(root.join(fs::read_to_string(git).ok()?.strip_prefix("gitdir:")?.trim())),
         false => git.is_dir().then_some(git),
     }
-}
-
-fn tracked_files(root: &Path) -> Option<HashSet<PathBuf>> {
-    let mut git = Command::new("git");
-    git.args(["-c", "core.fsmonitor=false", "ls-files", "-z", "--recurse-submodules"]);
-    // In a hook, these name the hook's repository, and an index that is gone afterwards.
-    for name in ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"] {
-        git.env_remove(name);
-    }
-    let output = git.current_dir(root).stdin(Stdio::null()).stderr(Stdio::null()).output().ok()?;
-    let paths = output.stdout.split(|&byte| byte == 0).filter(|path| !path.is_empty());
-    output.status.success().then(|| paths.map(|path| OsStr::from_bytes(path).into()).collect())
 }
 
 impl Walk<'_> {

@@ -1,7 +1,5 @@
 //! Running the engine's own client, for what needs its credentials or its plugins.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 
 use super::Error;
@@ -16,7 +14,7 @@ pub fn run_client(
     events: &mut Events<'_>,
 ) -> Result<bool, Error> {
     let output = || events.streams.output().try_clone_to_owned();
-    let mut command = Command::new(OsStr::from_bytes(job.exec.program.as_bytes()));
+    let mut command = Command::new("docker");
     command.args(args).env_clear().envs(job.variables()).env_remove("DOCKER_CONTEXT");
     command.env("DOCKER_HOST", format!("unix://{}", container.owner.engine.display()));
     command.stdin(Stdio::null()).stdout(output()?).stderr(output()?);

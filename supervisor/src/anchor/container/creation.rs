@@ -1,9 +1,10 @@
 //! From a job to a container that exists, is recorded, and has not started.
 
+use std::path::Path;
 use std::time::Instant;
 
 use neo_harness_runstate::Refusal;
-use neo_harness_runstate::internal::engine::{Engine, Resources};
+use neo_harness_runstate::internal::engine::{Engine, EngineError, Resources};
 use neo_harness_runstate::internal::model::{Port, Protocol, Resource, ResourceKind};
 use neo_harness_runstate::internal::tree::OwnedResource;
 use serde_json::{Map, Value, json};
@@ -14,12 +15,13 @@ use super::events::Events;
 use crate::model::{Container, Job, Mount, MountSource, Publication};
 use crate::probe::exposed_ports;
 
-/// `None` if it is no longer wanted.
+/// `None` if it is no longer wanted. `made` gets the record of the container, and then of all that it uses.
 pub fn create(
     engine: &Engine,
     resources: &Resources,
     mut container: Container,
     job: &Job,
+    made: &mut Vec<Resource>,
     events: &mut Events<'_>,
 ) -> Result<Option<OwnedResource>, Error> {
     let Some(image) = get_image(engine, &container, job, events)? else { return Ok(None) };
@@ -33,14 +35,22 @@ pub fn create(
         return Err(left.into());
     }
     resources.write(&record)?;
-    provide_shared(engine, resources, &container)?;
-    engine.call(
-        "POST",
-        &format!("/containers/create?name={}", record.name),
-        &request(&container, &record),
-    )?;
-    let made = resources.adopt(engine, &mut record)?;
-    Ok(events.is_wanted_after(Some(Instant::now())).then_some(made))
+    made.push(record.clone());
+    provide_shared(engine, resources, &container, made)?;
+    let platform =
+        container.platform.as_ref().map_or(String::new(), |it| format!("&platform={it}"));
+    let path = format!("/containers/create?name={}{platform}", record.name);
+    match engine.call("POST", &path, &request(&container, &record)) {
+        // Podman 4 does not know that word, and gives the host that name anyway.
+        Err(EngineError::Refused(_, why)) if why.contains("host-gateway") => engine.call(
+            "POST",
+            &path,
+            &request(&Container { knows_host: false, ..container }, &record),
+        ),
+        other => other,
+    }?;
+    let owned = resources.adopt(engine, &mut made[0])?;
+    Ok(events.is_wanted_after(Some(Instant::now())).then_some(owned))
 }
 
 fn get_image(
@@ -50,14 +60,28 @@ fn get_image(
     events: &mut Events<'_>,
 ) -> Result<Option<Value>, Error> {
     let (name, path) = (&container.image, format!("/images/{}/json", container.image));
-    if let Some(image) = engine.get(&path)? {
-        return Ok(Some(image));
-    }
-    let missing = |cause: Error| format!("the engine has no image {name}, and {cause}");
-    match run_client(&["pull", name], container, job, events).map_err(missing)? {
-        true => Ok(Some(engine.call("GET", &path, &Value::Null)?)),
-        false => Ok(None),
-    }
+    let is_done = match (&container.build, engine.get(&path)?) {
+        (Some(build), _) => {
+            let file = Path::new(&job.record).with_extension("build");
+            std::fs::write(&file, &build.project)?;
+            let built = run_client(
+                &["compose", "--file", &file.to_string_lossy(), "build"],
+                container,
+                job,
+                events,
+            );
+            let _ = std::fs::remove_file(file);
+            built.map_err(|cause| format!("its image was not built: {cause}"))?
+        }
+        (None, Some(image)) => return Ok(Some(image)),
+        (None, None) => {
+            let platform = container.platform.iter().flat_map(|it| ["--platform", it]);
+            let args = Vec::from_iter(["pull"].into_iter().chain(platform).chain([name.as_str()]));
+            let missing = |cause| format!("the engine has no image {name}, and {cause}");
+            run_client(&args, container, job, events).map_err(missing)?
+        }
+    };
+    Ok(is_done.then(|| engine.call("GET", &path, &Value::Null)).transpose()?)
 }
 
 /// The engine would give each start new volumes for the image's, which no record could name.
@@ -78,9 +102,11 @@ fn complete_from_image(container: &mut Container, image: &Value) -> Result<(), E
         };
         *inside = Some(only.number);
     }
+    let settings = container.settings();
     for (target, _) in image["Config"]["Volumes"].as_object().into_iter().flatten() {
         let target = target.trim_end_matches('/').to_owned();
-        if container.mounts.iter().all(|mount| mount.target != target) {
+        let is_in_memory = settings["HostConfig"]["Tmpfs"].get(&target).is_some();
+        if !is_in_memory && container.mounts.iter().all(|mount| mount.target != target) {
             let source = MountSource::Volume(Container::own_volume(&container.name, &target));
             container.mounts.push(Mount { source, target, is_read_only: false });
         }
@@ -92,18 +118,20 @@ fn provide_shared(
     engine: &Engine,
     resources: &Resources,
     container: &Container,
+    made: &mut Vec<Resource>,
 ) -> Result<(), Error> {
     let volumes = container.volumes().map(|name| (ResourceKind::Volume, name));
     let network = container.network.as_deref().map(|name| (ResourceKind::Network, name));
     for (kind, name) in volumes.chain(network) {
         let _turn = resources.take_turn();
-        resources.provide(engine, Resource::new(&container.owner, kind, name)).map_err(
-            |refusal| match refusal {
+        let record = resources
+            .provide(engine, Resource::new(&container.owner, kind, name))
+            .map_err(|refusal| match refusal {
                 Refusal::Dead => format!("someone has removed the {kind} {name}"),
                 Refusal::Mismatch { .. } => format!("the {kind} {name} is someone else's"),
                 other => format!("cannot create the {kind} {name}: {other}"),
-            },
-        )?;
+            })?;
+        made.push(record);
     }
     Ok(())
 }
@@ -125,10 +153,10 @@ fn request(container: &Container, record: &Resource) -> Value {
         };
         json!({"Type": kind, "Source": source, "Target": target, "ReadOnly": is_read_only})
     };
-    let endpoint = |network: &String| json!({network: {"Aliases": [container.owner.name]}});
-    json!({
+    let endpoint = |network: &String| json!({network: {"Aliases": container.aliases}});
+    let host = container.knows_host.then_some("host.docker.internal:host-gateway");
+    let mut request = json!({
         "Image": container.image,
-        "Cmd": container.args,
         "Env": Vec::from_iter(container.env.iter().map(|(name, value)| format!("{name}={value}"))),
         "Labels": record.labels(),
         "ExposedPorts": exposed,
@@ -136,8 +164,23 @@ fn request(container: &Container, record: &Resource) -> Value {
             "PortBindings": bindings,
             "Mounts": Vec::from_iter(container.mounts.iter().map(mount)),
             "NetworkMode": container.network.as_deref().unwrap_or("default"),
-            "ExtraHosts": container.knows_host.then_some(["host.docker.internal:host-gateway"]),
+            "ExtraHosts": Vec::from_iter(host),
         },
         "NetworkingConfig": {"EndpointsConfig": container.network.as_ref().map(endpoint)},
-    })
+    });
+    add_missing(&mut request, container.settings());
+    container.args.iter().for_each(|args| request["Cmd"] = json!(args));
+    request
+}
+
+/// What is there already wins, so no setting can replace the labels of the proof.
+fn add_missing(request: &mut Value, settings: Value) {
+    match (request, settings) {
+        (Value::Object(ours), Value::Object(theirs)) => theirs
+            .into_iter()
+            .for_each(|(key, value)| add_missing(ours.entry(key).or_insert(Value::Null), value)),
+        (Value::Array(ours), Value::Array(theirs)) => ours.extend(theirs),
+        (ours @ Value::Null, theirs) => *ours = theirs,
+        _ => {}
+    }
 }

@@ -34,12 +34,13 @@ pub fn supervise(
     let mut events = Events::new(launcher, signals, streams, orders, job.outlives_launcher);
     let engine = Engine::connect(&container.owner.engine).map_err(io::Error::other)?;
     let resources = Resources::at(Path::new(&job.record).with_file_name(""));
-    let record = resources.path(ResourceKind::Container, &container.name);
-    let stop_signal = container.stop_signal;
-    let ran = creation::create(&engine, &resources, container, job, &mut events).and_then(|made| {
-        made.map(|made| running::run(&engine, made, stop_signal, job.stop.grace, &mut events))
-            .transpose()
-    });
+    let (stop_signal, may_finish) = (container.stop_signal, container.may_finish);
+    let mut made = Vec::new();
+    let ran = creation::create(&engine, &resources, container, job, &mut made, &mut events)
+        .and_then(|it| {
+            let terms = running::Terms { stop_signal, grace: job.stop.grace, may_finish };
+            it.map(|container| running::run(&engine, container, terms, &mut events)).transpose()
+        });
     let mut outcome = StopOutcome::default();
     match ran {
         Ok(was_forced) => outcome.forced = was_forced == Some(true),
@@ -48,9 +49,11 @@ pub fn supervise(
             events.launcher.tell(&Message::Broken(cause.to_string()));
         }
     }
-    // If this fails, the record stays, and the launcher or a sweep names what is left.
-    if let Ok(record) = Resources::read(&record) {
-        let _ = resources.clear(&engine, &record);
+    // If this fails, the record stays, and the launcher or a sweep names what is left. If someone
+    // has removed the run's state, only the anchors know of the volumes and the network.
+    let has_records = made.iter().all(|record| resources.path(record.kind, &record.name).exists());
+    for record in made.iter().filter(|it| it.kind == ResourceKind::Container || !has_records) {
+        let _ = resources.clear(&engine, record);
     }
     if events.has_lost_launcher() {
         resources.clear_if_unused(&engine);

@@ -15,10 +15,19 @@ use super::Error;
 use super::events::{Events, Wish};
 use crate::anchor::protocol::{Message, Order};
 use crate::model::{Exit, Intervention, read_frames};
+use crate::probe::expected_ports;
 use crate::sys;
 
 /// The engine passes the last output on after it has told of the exit.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
+
+pub struct Terms {
+    /// `None` for the image's.
+    pub stop_signal: Option<i32>,
+    pub grace: Duration,
+    /// Whether it may exit 0, unless it runs a server.
+    pub may_finish: bool,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -40,14 +49,15 @@ struct Running<'a, 'b> {
     process: Option<(i32, ExitWatch)>,
     stage: Stage,
     is_paused: bool,
+    /// If a look at it has told of its exit. Podman's `wait` can miss a quick one.
+    status: Option<i64>,
 }
 
 /// Returns whether it had to be forced. An error means that it has not started.
 pub fn run(
     engine: &Engine,
     container: OwnedResource,
-    stop_signal: Option<i32>,
-    grace: Duration,
+    Terms { stop_signal, grace, may_finish }: Terms,
     events: &mut Events<'_>,
 ) -> Result<bool, Error> {
     let open =
@@ -75,8 +85,11 @@ pub fn run(
         process,
         stage: Stage::Serving,
         is_paused: false,
+        status: status_in(&started),
     };
-    if let Err(cause) = running.serve(&stop_signal, grace).and_then(|()| running.tell_exit()) {
+    if let Err(cause) =
+        running.serve(&stop_signal, grace).and_then(|()| running.tell_exit(may_finish))
+    {
         running.events.launcher.tell(&Message::Lost(format!("was lost: {cause}")));
     }
     Ok(matches!(running.stage, Stage::Killed { .. }) && running.events.wish != Wish::Kill)
@@ -85,7 +98,7 @@ pub fn run(
 impl Running<'_, '_> {
     /// Returns once it has ended, or the engine has something to say of it.
     fn serve(&mut self, stop_signal: &str, grace: Duration) -> Result<(), EngineError> {
-        loop {
+        while self.status.is_none() {
             let deadline = match self.stage {
                 Stage::Serving => None,
                 Stage::Asked { until } | Stage::Killed { until } => Some(until),
@@ -97,7 +110,11 @@ impl Running<'_, '_> {
             let ready = self.events.wait(&[output, Some(self.exit.as_fd()), process], deadline);
             self.take_output(Instant::now());
             // A death that is under way must show before an order can hide it.
-            if ready[1] || ready[2] || !self.events.orders.is_empty() && self.is_dying() {
+            if ready[1]
+                || ready[2]
+                || self.status.is_some()
+                || !self.events.orders.is_empty() && self.is_dying()
+            {
                 return Ok(());
             }
             while let Some(order) = self.events.orders.pop_front() {
@@ -111,6 +128,7 @@ impl Running<'_, '_> {
             }
             self.advance_stop(stop_signal, grace)?;
         }
+        Ok(())
     }
 
     fn is_dying(&self) -> bool {
@@ -180,6 +198,7 @@ impl Running<'_, '_> {
         let mut buffer = vec![0; 256 << 10];
         let Ok(length @ 1..) = stream.read(&mut buffer) else {
             self.output = None;
+            self.status = self.status.or_else(|| status_in(&self.inspect()));
             return false;
         };
         self.unfinished_frame.extend_from_slice(&buffer[..length]);
@@ -193,7 +212,10 @@ impl Running<'_, '_> {
         true
     }
 
-    fn tell_exit(&mut self) -> Result<(), EngineError> {
+    fn await_status(&mut self) -> Result<i64, EngineError> {
+        if let Some(status) = self.status {
+            return Ok(status);
+        }
         // The engine may tell of the exit only once all output has been taken.
         let deadline = Instant::now() + PATIENCE;
         while !readable_among(
@@ -204,20 +226,37 @@ impl Running<'_, '_> {
             self.take_output(Instant::now());
         }
         let status = self.engine.read_json(&self.exit)?["StatusCode"].as_i64();
-        let status = status.ok_or_else(|| self.engine.lost(io::ErrorKind::UnexpectedEof.into()))?;
+        status.ok_or_else(|| self.engine.lost(io::ErrorKind::UnexpectedEof.into()))
+    }
+
+    fn inspect(&self) -> Value {
+        self.engine.get(&(self.container.path() + "/json")).ok().flatten().unwrap_or_default()
+    }
+
+    fn tell_exit(&mut self, may_finish: bool) -> Result<(), EngineError> {
+        let status = self.await_status()?;
         while self.take_output(Instant::now() + LAST_OUTPUT) {}
         self.events.streams.pump_the_rest(self.events.launcher);
-        let inspect = || self.engine.get(&(self.container.path() + "/json")).ok().flatten();
-        if status != 0
-            && self.stage == Stage::Serving
-            && inspect().is_some_and(|it| it["State"]["OOMKilled"] == true)
-        {
-            self.events.launcher.tell(&Message::Lost("was killed for lack of memory".to_owned()));
-        }
+        let runs_server = || {
+            expected_ports(self.engine, &self.container.description).is_ok_and(|it| !it.is_empty())
+        };
+        let how = match status {
+            _ if self.stage != Stage::Serving => None,
+            0 => (may_finish && runs_server())
+                .then_some("exited with status 0, but it runs a server"),
+            _ => (self.inspect()["State"]["OOMKilled"] == true)
+                .then_some("was killed for lack of memory"),
+        };
+        how.into_iter().for_each(|how| self.events.launcher.tell(&Message::Lost(how.to_owned())));
         self.events.launcher.tell(&Message::Exited(Exit::Code(status as i32)));
         while let Some(order) = self.events.orders.pop_front() {
             self.events.follow(&order);
         }
         Ok(())
     }
+}
+
+fn status_in(description: &Value) -> Option<i64> {
+    let state = &description["State"];
+    state["ExitCode"].as_i64().filter(|_| state["Status"] == "exited")
 }

@@ -42,6 +42,19 @@ impl Service {
                 out.ask(Effect::Probe(self.id, Probing::ForReadiness));
                 state
             }
+            (
+                state @ (Starting(Step::Probing { .. }) | Running { .. } | Exiting { .. }),
+                Meaning::Allowed,
+            ) if self.rules.may_finish => {
+                (self.rules.role, self.view.role, self.view.live) =
+                    (Role::Oneshot, Role::Oneshot, None);
+                match state {
+                    Starting(Step::Probing { since, .. }) => {
+                        self.become_ready(Done, out.now - since, Vec::new(), Vec::new(), out)
+                    }
+                    _ => Done,
+                }
+            }
             (Starting(Step::Probing { .. }), Meaning::StepFailed(exit)) => {
                 self.fail_start(Failure::step_failed(&name, exit), out)
             }

@@ -134,7 +134,7 @@ impl Service {
         }
     }
 
-    fn become_ready(
+    pub(super) fn become_ready(
         &mut self,
         state: State,
         after: Duration,

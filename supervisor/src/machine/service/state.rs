@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use neo_harness_runstate::internal::model::{ServiceState, ServiceView};
+use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
 use neo_harness_runstate::internal::store::JournalEntry;
 
 use crate::machine::io::{Effect, Outbox};
@@ -139,7 +139,7 @@ impl Service {
     ) {
         let noted = |view: &ServiceView| {
             let troubles = (view.start_error.is_some(), view.watcher_crash.is_some());
-            (view.state, view.spawn, view.deaths, troubles)
+            (view.state, view.role, view.spawn, view.deaths, troubles)
         };
         let (before, first_effect) = (noted(&self.view), out.effects.len());
         let state = std::mem::replace(&mut self.state, State::Stopped);
@@ -227,6 +227,9 @@ impl Service {
                 if let Some(rules) = self.next_rules.take() {
                     (view.may_exit, view.live_timeout) = (rules.may_exit, Some(rules.live_timeout));
                     self.rules = rules;
+                }
+                if self.rules.may_finish {
+                    (self.rules.role, view.role) = (Role::Server, Role::Server);
                 }
                 (view.spawn, view.pgid, view.pid, view.has_exited) = (None, None, None, false);
                 (view.serves, view.binds, view.sockets, view.watcher_crash) = Default::default();

@@ -37,6 +37,7 @@ pub fn stack(services: &[(Role, &[usize])]) -> Rules {
         after: after.to_vec(),
         autostart: true,
         may_exit: false,
+        may_finish: false,
         captures: false,
         kind: ServiceKind::Tree,
         reuse: ReuseRule::Never,

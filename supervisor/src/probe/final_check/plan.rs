@@ -60,6 +60,11 @@ impl CheckPlan {
             .unwrap_or_default()
     }
 
+    /// Those that must accept a connection.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        self.accepts.iter().cloned()
+    }
+
     pub fn has_command(&self) -> bool {
         self.probes.iter().any(|probe| matches!(probe.check, Check::Command(_)))
     }

@@ -106,7 +106,10 @@ impl ServingCheck {
         let mut ended = Vec::new();
         self.open.retain_mut(|OpenCheck { index, check, unconfirmed, suspicion }| {
             let service = view(*index);
-            let result = if should_serve(service) && service.spawn == check.service.spawn {
+            let result = if service.role != check.service.role {
+                // It has exited 0, and so turned out to be a step.
+                Serving::Passed
+            } else if should_serve(service) && service.spawn == check.service.spawn {
                 *suspicion = unconfirmed.take();
                 let Some(result) = check.result(self.last_turn, &mut self.warnings) else {
                     return true;

@@ -167,6 +167,10 @@ impl ServiceSummary {
             .latest
             .spawn
             .map(|_| self.last_lines(if is_about_the_stop { TAIL_LINES } else { STOP_LINES }));
+        // A pull or a build writes to the log before any spawn.
+        let before_spawn = || Some(self.last_lines(STOP_LINES)).filter(|it| !it.text.is_empty());
+        let lines =
+            lines.or_else(|| (failure.kind == Kind::NotStarted).then(before_spawn).flatten());
         if failure.kind == Kind::Died
             && lines.as_ref().is_some_and(|quote| self.may_reject_marker(&quote.text))
         {
