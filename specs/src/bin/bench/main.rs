@@ -2,6 +2,7 @@
 
 mod chart;
 mod commands;
+mod containers;
 mod contenders;
 mod edit_loop;
 mod final_check;
@@ -27,7 +28,7 @@ use targets::Row;
 
 type Section = fn(&Lab) -> Result<Vec<Row>>;
 
-const SECTIONS: [(&str, Section); 18] = [
+const SECTIONS: [(&str, Section); 20] = [
     ("startup", startup::beside_the_floor),
     ("peers", startup::beside_peers),
     ("scale", startup::thousand_services),
@@ -46,6 +47,8 @@ const SECTIONS: [(&str, Section); 18] = [
     ("fresh", freshness::in_large_checkouts),
     ("isolate", isolation::cost),
     ("relay", isolation::relay),
+    ("containers", containers::beside_others),
+    ("compose", containers::beside_compose),
 ];
 
 fn main() -> Result<()> {
@@ -77,8 +80,8 @@ fn choose(names: &[String]) -> Result<Vec<(&'static str, Section)>> {
         bail!("no section {name}; there are {}", known.join(", "));
     }
     let wanted = |section: &str| match names {
-        // `peers` measures all that `startup` does.
-        [] => section != "startup",
+        // `peers` measures all that `startup` does, and the last two need an engine.
+        [] => !["startup", "containers", "compose"].contains(&section),
         _ => names.iter().any(|name| name == section),
     };
     Ok(SECTIONS.into_iter().filter(|(name, _)| wanted(name)).collect())
