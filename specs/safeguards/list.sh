@@ -86,3 +86,24 @@ safeguard mark-comparison \
   ownership::inherited_mark::limit_that_differs_by_one_is_not_signalled 'wrong kill' \
   runstate/src/model/mark.rs \
   'limit == self.0' 'limit.abs_diff(self.0) <= 1'
+
+# The process campaign has no containers, so these have no COMPLAINT, and only their spec is run.
+safeguard container-token \
+  containers::ownership::other_token_is_no_proof '' \
+  runstate/src/tree/resource_proof.rs \
+  'labels[TOKEN_LABEL] == record.owner.ownership_token' 'labels[TOKEN_LABEL].is_string()'
+
+safeguard container-entry \
+  containers::ownership::other_entry_is_no_proof '' \
+  runstate/src/tree/resource_proof.rs \
+  'labels[ENTRY_LABEL] == record.owner.entry' 'labels[ENTRY_LABEL].is_string()'
+
+safeguard container-id \
+  containers::ownership::both_labels_under_another_id_are_no_proof '' \
+  runstate/src/tree/resource_proof.rs \
+  'id == recorded' '!recorded.is_empty()'
+
+safeguard container-name \
+  containers::ownership::both_labels_under_a_name_that_begins_their_id_are_no_proof '' \
+  runstate/src/tree/resource_proof.rs \
+  'name == record.name' '!name.is_empty()'

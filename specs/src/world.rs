@@ -28,7 +28,7 @@ const BIN: &str = "/tmp/bin";
 const TOOLS: &str = "/tmp/tools";
 const INSIDE: &str = "NEO_HARNESS_SPEC_INSIDE";
 /// Nothing else is inherited, so a CI job's own variables cannot change a result.
-const INHERITED: [&str; 3] = ["HOME", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
+const INHERITED: [&str; 4] = ["CONTAINER_TRIALS", "HOME", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
 
 /// Runs the rest of the spec in a private world. `world!(root)` is for specs that need other users,
 /// and `world!(engine: "redis")` for those that need a container engine with these images.

@@ -4,6 +4,7 @@
 
 mod common;
 mod config;
+mod containers;
 mod control;
 mod ending;
 mod freshness;
