@@ -20,8 +20,8 @@ from typing import NamedTuple
 # Lowest first. Layers that share a place may not import each other.
 LAYERS = {
     "runstate/src": "sys model tree store engine runs sweep",
-    "supervisor/src": "sys model logs,config probe plan sources machine,anchor,control,relay runtime "
-    "report session,init library,cli",
+    "supervisor/src": "sys model logs,config probe plan sources machine,anchor,control,relay "
+    "runtime report session,init library,cli",
 }
 PACKAGES = ["runstate", "supervisor", "specs"]
 CRATE_ROOTS = [

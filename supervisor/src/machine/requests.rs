@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use neo_harness_runstate::internal::model::ServiceView;
+use neo_harness_runstate::internal::model::{ServiceKind, ServiceView};
 
 use super::io::{Effect, Outbox};
 use super::service::{Command, Service, State};

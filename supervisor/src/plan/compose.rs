@@ -9,21 +9,10 @@ use super::child::Program;
 use super::programs::Words;
 use super::scope::Scope;
 use super::service::ServicePlan;
-use super::stack::Plan;
+use super::stack::{OldAddress, Plan};
 use super::variables::port_variable;
 use crate::config::{Composed, ConfigError, MovedPort, SourceFile, env_file};
 use crate::model::names::SCHEME_PORTS;
-
-/// A port that is no longer the run's, and a value that still leads to it.
-#[derive(Clone, Debug)]
-pub struct OldAddress {
-    pub port: u16,
-    /// The value's variable, and its file.
-    pub variable: String,
-    pub file: String,
-    /// The variable of the port that has taken its place.
-    pub new_port: String,
-}
 
 impl Plan {
     pub(super) fn find_old_addresses(&self, composed: &Composed) -> Vec<OldAddress> {

@@ -14,39 +14,9 @@ use super::scope::Scope;
 use super::service::ServicePlan;
 use super::stack::Plan;
 use super::variables::service_variable;
-use crate::config::{At, ConfigError, ServiceConfig, Text};
+use crate::config::{At, ConfigError, Text};
 use crate::model::{Container, Mount, MountSource, Publication};
 use crate::probe::{Awaited, Check, ContainerCheck, Probe};
-
-pub(super) fn refuse_misplaced_keys(name: &str, config: &ServiceConfig) -> Result<(), ConfigError> {
-    if config.image.is_none() {
-        let misplaced = |it| {
-            ConfigError::new(format!("{name} has `volumes`, which goes with an `image`")).at(it)
-        };
-        return config.volumes.as_ref().map_or(Ok(()), |volumes| Err(misplaced(volumes)));
-    }
-    let keys = [
-        ("command", config.command.is_some()),
-        ("entry", config.entry.is_some()),
-        ("interpreter", config.interpreter.is_some()),
-        ("pass_owner", config.pass_owner.is_some()),
-        ("cwd", config.cwd.is_some()),
-        ("path", config.path.is_some()),
-        ("user", config.user.is_some()),
-        ("daemon", config.daemon.is_some()),
-        ("external", config.external.is_some()),
-        ("reuse", config.reuse.is_some()),
-        ("stop_command", config.stop_command.is_some()),
-        ("stop_timeout", config.stop_timeout.is_some()),
-        ("stop_group", config.stop_group.is_some()),
-        ("tty", config.tty.is_some()),
-        ("stdin", config.stdin.is_some()),
-    ];
-    let Some((key, _)) = keys.iter().find(|(_, is_set)| *is_set) else { return Ok(()) };
-    let help = if *key == "command" { "a container's command goes in `args`" } else { "remove it" };
-    Err(ConfigError::new(format!("{name} has `{key}`, which cannot apply to a container"))
-        .help(help))
-}
 
 /// The beginning of the name of all that a run has at an engine.
 fn prefix(run: RunId) -> String {

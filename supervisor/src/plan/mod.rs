@@ -41,7 +41,6 @@ mod tests;
 
 pub use bind::PreparedChild;
 pub use checks::Checks;
-pub use compose::OldAddress;
 pub use expand::{bare_references, references};
 #[cfg(fuzzing)]
 pub use invariants::{check_expansion, check_plain_command, check_probe};
@@ -51,5 +50,6 @@ pub use request::{ExecRequest, Overrides, StackRequest, TestChoice};
 pub use scope::COMMAND;
 pub use service::{ReuseRule, ServicePlan, ServiceRules, commands_of};
 pub use shell::find_program;
+pub use stack::OldAddress;
 pub use stack::{Plan, Rules, RunRules, TestRules};
 pub use variables::{Variables, port_variable};

@@ -37,7 +37,7 @@ pub struct Plan {
     pub network: Option<NetworkPlan>,
     /// The socket of the container engine, once a run that has containers has found it.
     pub engine: Option<PathBuf>,
-    pub old_addresses: Vec<super::compose::OldAddress>,
+    pub old_addresses: Vec<OldAddress>,
     pub claims: Vec<Claim>,
     pub requires: Vec<String>,
     pub variables: Variables,
@@ -165,4 +165,15 @@ impl Plan {
         }
         found
     }
+}
+
+/// A port that is no longer the run's, and a value that still leads to it.
+#[derive(Clone, Debug)]
+pub struct OldAddress {
+    pub port: u16,
+    /// The value's variable, and its file.
+    pub variable: String,
+    pub file: String,
+    /// The variable of the port that has taken its place.
+    pub new_port: String,
 }

@@ -15,7 +15,7 @@ impl Plan {
         request: &StackRequest,
         changed: &BTreeMap<String, String>,
     ) -> Result<(), ConfigError> {
-        let mut variables = Variables::new(&self.dir.state(), self.dir.id());
+        let mut variables = Variables::new(self.dir.state(), self.dir.id());
         variables.caller.extend(changed.iter().map(|(name, value)| (name.into(), value.into())));
         let mut request = request.clone();
         request

@@ -41,7 +41,9 @@ pub fn replace_live_run(
             Message::Died { .. } => {}
             Message::Ended(_) => {
                 let ending = launcher.await_end().map_err(Failure::setup)?;
-                ending.signal().into_iter().for_each(|signal| sys::die_by(signal));
+                if let Some(signal) = ending.signal() {
+                    sys::die_by(signal);
+                }
                 let failure = Failure::setup("the new stack did not start, so no test was run");
                 return if ending.exit_code == 0 { Ok(()) } else { Err(failure) };
             }

@@ -147,12 +147,9 @@ impl<'a> Comparison<'a> {
             basic = basic
                 .or_else(new_image)
                 .or_else(|| self.changed_source(profile, &baseline, is_script));
-            match basic {
-                // An image makes its data only once, and a new one may be unable to read it.
-                Some(_) => {
-                    candidate.may_repeat = failed.is_some() || !container.has_volume(self.dir);
-                }
-                None => {}
+            // An image makes its data only once, and a new one may be unable to read it.
+            if basic.is_some() {
+                candidate.may_repeat = failed.is_some() || !container.has_volume(self.dir);
             }
             // What runs the checkout's code is an app, whose memory no step has filled.
             if container.context.is_some() || basic.is_none() && !baseline.directories.is_empty() {

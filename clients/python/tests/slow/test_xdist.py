@@ -89,12 +89,15 @@ def test_isolated_workers_each_meet_their_own_server_on_a_fixed_port(pytester, p
 
 @MODES
 def test_a_live_run_is_refreshed_once_for_the_session(pytester, project, scope, env):
-    pytester.makepyfile(app="", test_it="""
+    pytester.makepyfile(
+        app="",
+        test_it="""
         from helpers import *
         def test_it(stack):
             note("runs", stack.run)
             note("app.py", "# an edit during the session")
-    """)
+    """,
+    )
     assert pytester.run("neo-harness", "up").ret == 0
     try:
         (project / "app.py").write_text("edited = True\n")

@@ -1,8 +1,8 @@
 //! Running the engine's own client, for what needs its credentials or its plugins.
 
+use std::error::Error;
 use std::process::{Command, Stdio};
 
-use super::Error;
 use super::events::Events;
 use crate::model::{Container, Job};
 
@@ -12,7 +12,7 @@ pub fn run_client(
     container: &Container,
     job: &Job,
     events: &mut Events<'_>,
-) -> Result<bool, Error> {
+) -> Result<bool, Box<dyn Error>> {
     let output = || events.streams.output().try_clone_to_owned();
     let mut command = Command::new("docker");
     command.args(args).env_clear().envs(job.variables()).env_remove("DOCKER_CONTEXT");

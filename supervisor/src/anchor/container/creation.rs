@@ -1,5 +1,6 @@
 //! From a job to a container that exists, is recorded, and has not started.
 
+use std::error::Error;
 use std::path::Path;
 use std::time::Instant;
 
@@ -9,7 +10,6 @@ use neo_harness_runstate::internal::model::{Port, Protocol, Resource, ResourceKi
 use neo_harness_runstate::internal::tree::OwnedResource;
 use serde_json::{Map, Value, json};
 
-use super::Error;
 use super::client::run_client;
 use super::events::Events;
 use crate::model::{Container, Job, Mount, MountSource, Publication};
@@ -23,7 +23,7 @@ pub fn create(
     job: &Job,
     made: &mut Vec<Resource>,
     events: &mut Events<'_>,
-) -> Result<Option<OwnedResource>, Error> {
+) -> Result<Option<OwnedResource>, Box<dyn Error>> {
     let Some(image) = get_image(engine, &container, job, events)? else { return Ok(None) };
     complete_from_image(&mut container, &image)?;
     let mut record = Resource::new(&container.owner, ResourceKind::Container, &container.name);
@@ -58,7 +58,7 @@ fn get_image(
     container: &Container,
     job: &Job,
     events: &mut Events<'_>,
-) -> Result<Option<Value>, Error> {
+) -> Result<Option<Value>, Box<dyn Error>> {
     let (name, path) = (&container.image, format!("/images/{}/json", container.image));
     let is_done = match (&container.build, engine.get(&path)?) {
         (Some(build), _) => {
@@ -85,7 +85,7 @@ fn get_image(
 }
 
 /// The engine would give each start new volumes for the image's, which no record could name.
-fn complete_from_image(container: &mut Container, image: &Value) -> Result<(), Error> {
+fn complete_from_image(container: &mut Container, image: &Value) -> Result<(), Box<dyn Error>> {
     for Publication { host, inside } in container.ports.iter_mut().filter(|it| it.inside.is_none())
     {
         let mut exposed = exposed_ports(image);
@@ -119,7 +119,7 @@ fn provide_shared(
     resources: &Resources,
     container: &Container,
     made: &mut Vec<Resource>,
-) -> Result<(), Error> {
+) -> Result<(), Box<dyn Error>> {
     let volumes = container.volumes().map(|name| (ResourceKind::Volume, name));
     let network = container.network.as_deref().map(|name| (ResourceKind::Network, name));
     for (kind, name) in volumes.chain(network) {

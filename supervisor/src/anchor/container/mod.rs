@@ -19,8 +19,6 @@ use crate::model::{Container, Job};
 use crate::sys::SignalQueue;
 use events::Events;
 
-type Error = Box<dyn std::error::Error>;
-
 pub fn supervise(
     job: &Job,
     container: Container,

@@ -1,5 +1,6 @@
 //! A container from its start to its exit.
 
+use std::error::Error;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -11,7 +12,6 @@ use neo_harness_runstate::internal::tree::OwnedResource;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::Error;
 use super::events::{Events, Wish};
 use crate::anchor::protocol::{Message, Order};
 use crate::model::{Exit, Intervention, read_frames};
@@ -59,7 +59,7 @@ pub fn run(
     container: OwnedResource,
     Terms { stop_signal, grace, may_finish }: Terms,
     events: &mut Events<'_>,
-) -> Result<bool, Error> {
+) -> Result<bool, Box<dyn Error>> {
     let open =
         |action: &str| engine.open("POST", &format!("{}/{action}", container.path()), &Value::Null);
     // Both come before the start, so that neither a first line nor a quick exit is missed.
@@ -165,7 +165,7 @@ impl Running<'_, '_> {
         }
     }
 
-    fn intervene(&mut self, how: Intervention) -> Result<(), Error> {
+    fn intervene(&mut self, how: Intervention) -> Result<(), Box<dyn Error>> {
         match (how, self.is_paused) {
             (Intervention::Pause, false) => self.act("pause")?,
             (Intervention::Pause, true) => {}

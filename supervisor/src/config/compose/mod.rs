@@ -1,28 +1,19 @@
 //! The services of a project's Compose files, as services of the run. Compose only reads the files
 //! and builds images, so it never meets the developer's own stack.
 
+mod composed;
 mod mounts;
 mod project;
 mod service;
 mod settings;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::error::ConfigError;
 use super::keys::Config;
+pub use composed::{Composed, MovedPort};
 use project::Project;
-pub use service::MovedPort;
-
-/// What has come of reading them, beside the services.
-#[derive(Clone, Debug, Default)]
-pub struct Composed {
-    /// Warnings.
-    pub notes: Vec<String>,
-    pub moved_ports: Vec<MovedPort>,
-    /// Where the project's env files may be.
-    pub directories: Vec<PathBuf>,
-}
 
 /// `dir` is that of the file which has the key. A service of that file adds to Compose's.
 pub(super) fn add_services(

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Map, Value};
 
-use super::Composed;
+use super::composed::Composed;
 use crate::config::error::ConfigError;
 use crate::config::keys::{ComposeChoice, OneOrMore};
 use crate::config::shape::{At, Loose, Text};

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Composed;
+use super::composed::{Composed, MovedPort};
 use super::mounts::read_mounts;
 use super::project::{Project, entries, items, refusal, text, unescaped};
 use super::settings::read_settings;
@@ -13,14 +13,6 @@ use crate::config::error::ConfigError;
 use crate::config::keys::{ComposeService, ServiceConfig};
 use crate::config::shape::{At, Loose, Text};
 use crate::model::{Build, note_secret};
-
-/// A host port of Compose's that smoke.toml has replaced.
-#[derive(Clone, Debug)]
-pub struct MovedPort {
-    pub number: u16,
-    pub service: String,
-    pub label: Option<String>,
-}
 
 pub fn our_name(name: &str) -> String {
     name.replace('.', "-")
