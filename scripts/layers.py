@@ -20,7 +20,7 @@ from typing import NamedTuple
 # Lowest first. Layers that share a place may not import each other.
 LAYERS = {
     "runstate/src": "sys model tree store engine runs sweep",
-    "supervisor/src": "sys model logs,config probe plan sources machine,anchor,control,relay "
+    "supervisor/src": "sys model logs,config probe plan sources,data machine,anchor,control,relay "
     "runtime report session,init library,cli",
 }
 PACKAGES = ["runstate", "supervisor", "specs"]

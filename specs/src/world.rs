@@ -131,6 +131,7 @@ fn run_inside(mut namespaces: Command, spec: &str) {
         .env("NEO_HARNESS_BIN", product)
         .env("NEO_HARNESS_STATE_DIR", STATE)
         .env("FIXTURE_NOTES", NOTES)
+        .env("XDG_CACHE_HOME", "/tmp/cache")
         // Never the machine's own engine.
         .env("DOCKER_HOST", "unix:///tmp/no-engine.sock")
         .stdin(Stdio::null())

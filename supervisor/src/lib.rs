@@ -33,6 +33,7 @@ mod anchor;
 mod cli;
 mod config;
 mod control;
+mod data;
 mod init;
 mod library;
 mod logs;

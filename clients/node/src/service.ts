@@ -64,6 +64,11 @@ export class Service {
     return this.#run.control("restart", { kill: kill || undefined }, this.name);
   }
 
+  /** Puts its seeded data back, and restarts the running services that come after it. */
+  reset({ keepDependents }: { keepDependents?: boolean | undefined } = {}): Promise<void> {
+    return this.#run.control("reset", { keepDependents: keepDependents || undefined }, this.name);
+  }
+
   /** Freezes its whole tree, as in a hang. */
   pause(): Promise<void> {
     return this.#run.control("pause", {}, this.name);

@@ -59,6 +59,11 @@ class Service:
         __tracebackhide__ = True
         self._control("restart", kill=kill)
 
+    def reset(self, *, keep_dependents: bool = False) -> None:
+        """Puts its seeded data back, and restarts the running services that come after it."""
+        __tracebackhide__ = True
+        self._control("reset", keep_dependents=keep_dependents)
+
     def pause(self) -> None:
         """Freezes it, as in a hang."""
         __tracebackhide__ = True
@@ -124,9 +129,10 @@ class Service:
             raise HarnessError(message, kind="refused", service=self.name)
         return value
 
-    def _control(self, verb: str, *operands: str, kill: bool = False) -> None:
+    def _control(self, verb: str, *operands: str, **flags: bool) -> None:
         __tracebackhide__ = True
-        (done,) = self._run.call(verb, ["--kill"] if kill else [], self.name, *operands)
+        options = ["--" + name.replace("_", "-") for name, is_on in flags.items() if is_on]
+        (done,) = self._run.call(verb, options, self.name, *operands)
         self._known.update({service["name"]: service for service in done["services"]})
 
     def _state(self) -> str:

@@ -128,3 +128,21 @@ def test_isolated_copies_with_a_fixed_port_each_serve_and_the_option_beats_the_c
             get(f"{stack['web'].url}/{name}")
         for name, stack in stacks.items():
             assert stack["web"].wait_for_log("first|second|plain").endswith(name)
+
+
+def test_reset_puts_the_seeded_data_back(project):
+    (project / "smoke.toml").write_text("""
+        [services.db]
+        command = "sleep 600"
+        data = { dir = "${NEO_HARNESS_TMP}/d", filled_by = "seed" }
+        [services.seed]
+        command = "echo ada >$NEO_HARNESS_TMP/d/users"
+        oneshot = true
+        after = "db"
+    """)
+    with Stack() as stack:
+        users = Path(stack.env["NEO_HARNESS_TMP"], "d/users")
+        for keep_dependents in (False, True):
+            users.unlink()
+            stack["db"].reset(keep_dependents=keep_dependents)
+            assert users.read_text() == "ada\n"

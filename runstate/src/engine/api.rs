@@ -1,6 +1,6 @@
 //! Docker's HTTP API, which Podman serves too.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,6 +9,7 @@ use serde_json::Value;
 
 /// How long an engine may take over one request.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+const JSON: &str = "application/json";
 const LONGEST_HEAD: usize = 16 << 10;
 const LONGEST_BODY: u64 = 16 << 20;
 
@@ -41,7 +42,7 @@ impl Engine {
     /// Asks for its version.
     pub fn connect(socket: &Path) -> Result<Self, EngineError> {
         let mut engine = Self { socket: socket.to_owned(), prefix: String::new() };
-        let version = engine.send("GET", "/_ping", &Value::Null)?.api_version;
+        let version = engine.send("GET", "/_ping", JSON, &mut io::empty(), 0)?.api_version;
         let other = || engine.lost(io::Error::other("something else answers there"));
         engine.prefix = format!("/v{}", version.ok_or_else(other)?);
         Ok(engine)
@@ -63,7 +64,17 @@ impl Engine {
 
     /// Returns once the engine has agreed, with the answer still to be read.
     pub fn open(&self, method: &str, path: &str, body: &Value) -> Result<UnixStream, EngineError> {
-        match self.send(method, path, body)? {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        self.agreed(self.send(method, path, JSON, &mut body.as_bytes(), body.len() as u64)?)
+    }
+
+    /// Sends a tar stream of this length.
+    pub fn upload(&self, path: &str, tar: &mut dyn Read, length: u64) -> Result<(), EngineError> {
+        self.agreed(self.send("PUT", path, "application/x-tar", tar, length)?).map(drop)
+    }
+
+    fn agreed(&self, answer: Answer) -> Result<UnixStream, EngineError> {
+        match answer {
             Answer { status: ..400, body, .. } => Ok(body),
             Answer { status, body, .. } => {
                 let message = self.read_json(&body)?["message"].as_str().map(str::to_owned);
@@ -90,19 +101,24 @@ impl Engine {
     }
 
     /// In HTTP/1.0 an answer is not cut into chunks, so its socket can be polled and read as it is.
-    fn send(&self, method: &str, path: &str, body: &Value) -> Result<Answer, EngineError> {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let request = format!(
-            "{method} {}{path} HTTP/1.0\r\nHost: localhost\r\nContent-Type: application/json\r\n\
-             Content-Length: {}\r\n\r\n{body}",
-            self.prefix,
-            body.len()
+    fn send(
+        &self,
+        method: &str,
+        path: &str,
+        kind: &str,
+        body: &mut dyn Read,
+        length: u64,
+    ) -> Result<Answer, EngineError> {
+        let head = format!(
+            "{method} {}{path} HTTP/1.0\r\nHost: localhost\r\nContent-Type: {kind}\r\n\
+             Content-Length: {length}\r\n\r\n",
+            self.prefix
         );
-        let exchange = || {
+        let mut exchange = || {
             let mut stream = UnixStream::connect(&self.socket)?;
             stream.set_read_timeout(Some(PATIENCE))?;
             stream.set_write_timeout(Some(PATIENCE))?;
-            stream.write_all(request.as_bytes())?;
+            io::copy(&mut head.as_bytes().chain(&mut *body), &mut stream)?;
             read_head(stream)
         };
         exchange().map_err(|cause| self.lost(cause))

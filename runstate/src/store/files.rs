@@ -46,7 +46,7 @@ pub(crate) fn read_own_file(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Removes a file or a tree, without following symlinks.
-pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
+pub fn remove_tree(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
         Err(cause) if cause.kind() == io::ErrorKind::IsADirectory => {
             // Tools such as Go's module cache leave read-only directories behind.

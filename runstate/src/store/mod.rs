@@ -9,8 +9,8 @@ mod run_dir;
 mod state_dir;
 mod times;
 
-pub use files::lock_within;
-pub(crate) use files::{RECORD_LIMIT, is_older, open_own_file, read_own_file, remove_tree};
+pub(crate) use files::{RECORD_LIMIT, is_older, open_own_file, read_own_file};
+pub use files::{lock_within, remove_tree};
 pub use journal::{Asked, Journal, JournalEntry, JournalReader, RunView};
 pub use kept::{KeptLog, KeptRun};
 pub use logs::{LOG_LIMIT, is_cut, keep_newest};

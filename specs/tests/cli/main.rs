@@ -6,6 +6,7 @@ mod common;
 mod config;
 mod containers;
 mod control;
+mod data;
 mod ending;
 mod freshness;
 mod ownership;

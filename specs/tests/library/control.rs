@@ -411,3 +411,17 @@ fn labelled_and_captured_ports_follow_the_latest_start() {
     std::net::TcpStream::connect(("127.0.0.1", stack.port("web").unwrap())).unwrap();
     assert_passes(stack);
 }
+
+#[test]
+fn reset_puts_the_seeded_data_back() {
+    world!();
+    let seed = Service::shell("seed", "echo ada >$NEO_HARNESS_TMP/d/users").oneshot().after("api");
+    let api = Service::shell("api", "fixture api listen").auto_port();
+    let api = api.data("${NEO_HARNESS_TMP}/d", ["seed"], false);
+    let stack = Stack::builder().service(api).service(seed).start().unwrap();
+    let users = format!("{}/d/users", stack.env()["NEO_HARNESS_TMP"]);
+    write(&users, "");
+    stack.reset("api").unwrap();
+    assert_eq!(read(users), "ada\n");
+    assert_passes(stack);
+}

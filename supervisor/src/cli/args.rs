@@ -9,7 +9,7 @@ use super::down::DownArgs;
 use super::env::EnvArgs;
 use super::logs::LogsArgs;
 use super::options::Lane;
-use super::request::{RestartArgs, SignalArgs, StopArgs, WhichServices};
+use super::request::{ResetArgs, RestartArgs, SignalArgs, StopArgs, WhichServices};
 use super::run::{ExecArgs, RunArgs, TestArgs};
 use super::status::StatusArgs;
 use super::sweep::SweepArgs;
@@ -90,6 +90,8 @@ pub enum Command {
     Stop(StopArgs),
     /// Stop services of a live run, and start them again on the same ports
     Restart(RestartArgs),
+    /// Put services' seeded data back, and restart those that come after them
+    Reset(ResetArgs),
     /// Freeze services of a live run, as in a hang
     Pause(WhichServices),
     /// Let paused services run again
@@ -143,6 +145,7 @@ impl Command {
             Self::Env(args) => args.json,
             Self::Logs(args) => args.json,
             Self::Signal(args) => args.json,
+            Self::Reset(args) => args.target.json,
             Self::Start(args) | Self::Pause(args) | Self::Resume(args) => args.json,
             Self::Stop(args) | Self::Restart(RestartArgs { stop: args, .. }) => args.target.json,
             _ => false,

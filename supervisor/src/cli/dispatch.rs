@@ -44,6 +44,9 @@ fn dispatch(Cli { command, state_dir }: Cli) -> CommandResult {
         Command::Stop(StopArgs { kill, target }) => {
             request(&here()?, Action::Stop { kill }, target)
         }
+        Command::Reset(args) => {
+            request(&here()?, Action::Reset { keeps_dependents: args.keep_dependents }, args.target)
+        }
         Command::Restart(args) => restart(&here()?, args),
         Command::Pause(target) => request(&here()?, Action::Intervene(Intervention::Pause), target),
         Command::Resume(target) => {

@@ -46,6 +46,16 @@ pub struct RestartArgs {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_arg("services", |it| it.required(false).help("The services, by name [default: all that have `data`]")))]
+pub struct ResetArgs {
+    /// Leave the services that come after them running
+    #[arg(long)]
+    pub keep_dependents: bool,
+    #[command(flatten)]
+    pub target: WhichServices,
+}
+
+#[derive(Debug, Args)]
 pub struct SignalArgs {
     /// The service, by name
     service: String,

@@ -193,6 +193,8 @@ pub struct ServiceConfig {
     pub sources: Option<OneOrMore>,
     /// Whether a one-shot that is stale may run again unasked. By default, a build may.
     pub rerun: Option<bool>,
+    /// Where its whole state is, so that `neo-harness reset` can put the seeded data back.
+    pub data: Option<At<DataConfig>>,
     /// Its directory. Default: that of the file which sets `command` or `entry`.
     pub cwd: Option<At<String>>,
     /// Its variables. `${VAR}` is expanded.
@@ -232,6 +234,20 @@ pub struct ServiceConfig {
     /// What a Compose file says of it, beside the keys above.
     #[serde(skip)]
     pub compose: Option<Box<ComposeService>>,
+}
+
+/// A service's state.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DataConfig {
+    /// It holds all of it once the service has stopped: a directory below `${NEO_HARNESS_TMP}`, or
+    /// the path of a volume inside a container.
+    #[schemars(with = "String")]
+    pub dir: Text,
+    /// The one-shots that fill it, and write nothing else.
+    pub filled_by: Option<OneOrMore>,
+    /// Keep the filled data for a day, for all worktrees of this repository.
+    pub cache: Option<bool>,
 }
 
 /// Which part of a Compose project is run.

@@ -19,8 +19,8 @@ pub mod values;
 pub use compose::{Composed, MovedPort};
 pub use error::{ConfigError, suggest};
 pub use keys::{
-    CommandConfig, Config, EnvFileList, EnvFileOptions, EnvTable, OnCrash, OneOrMore, ProbeConfig,
-    ProbeList, ProbeTable, Reuse, ReuseScope, ServiceConfig, Stdin, TestConfig,
+    CommandConfig, Config, DataConfig, EnvFileList, EnvFileOptions, EnvTable, OnCrash, OneOrMore,
+    ProbeConfig, ProbeList, ProbeTable, Reuse, ReuseScope, ServiceConfig, Stdin, TestConfig,
 };
 pub use limits::{
     LONGEST_CAPTURE, MOST_CLAIMS, MOST_PATTERNS, MOST_PORTS, MOST_PORTS_IN_ALL, MOST_PROBES,

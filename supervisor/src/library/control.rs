@@ -40,6 +40,11 @@ impl Stack {
         self.request(Action::Restart { kill: false }, service)
     }
 
+    /// Puts a service's seeded data back, and restarts the running services that come after it.
+    pub fn reset(&self, service: &str) -> Result<(), Error> {
+        self.request(Action::Reset { keeps_dependents: false }, service)
+    }
+
     /// Freezes a service's whole tree, as in a hang.
     pub fn pause(&self, service: &str) -> Result<(), Error> {
         self.request(Action::Intervene(Intervention::Pause), service)

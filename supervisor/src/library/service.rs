@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::env_file::EnvFile;
 use crate::config::{
-    At, CommandConfig, EnvFileList, Loose, OneOrMore, ProbeList, ProbeTable, Reuse, ReuseScope,
-    ServiceConfig, Text,
+    At, CommandConfig, DataConfig, EnvFileList, Loose, OneOrMore, ProbeList, ProbeTable, Reuse,
+    ReuseScope, ServiceConfig, Text,
 };
 
 /// One service. Each method is the smoke.toml key of the same name, and paths are read from the
@@ -66,6 +66,18 @@ impl Service {
     /// A container's mounts, such as `./schema.sql:/schema.sql:ro`.
     pub fn volumes(self, mounts: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|config| config.volumes = Some(Loose::List(texts(mounts)).into()))
+    }
+
+    /// Where its whole state is, the one-shots that fill that, and whether later runs may use a copy.
+    pub fn data(
+        self,
+        dir: impl Into<String>,
+        filled_by: impl IntoIterator<Item = impl Into<String>>,
+        cache: bool,
+    ) -> Self {
+        let filled_by = Some(Loose::List(texts(filled_by)).into());
+        let data = DataConfig { dir: Text::text(dir), filled_by, cache: Some(cache) };
+        self.with(|config| config.data = Some(data.into()))
     }
 
     /// What runs the entry.

@@ -10,8 +10,8 @@ use nix::sys::signal::Signal;
 use serde_json::value::RawValue;
 
 use crate::model::{
-    Answer, Event, Exit, Failure, Holder, Intervention, Occupant, Place, ProbeAnswer, Request,
-    RequestId, Spawned, StartId, StopMode, When, Who,
+    Answer, DataTask, Event, Exit, Failure, Holder, Intervention, Occupant, Place, ProbeAnswer,
+    Request, RequestId, Spawned, StartId, StopMode, When, Who,
 };
 use crate::plan::ServiceRules;
 use crate::probe::final_check::Serving;
@@ -30,6 +30,8 @@ pub enum Input {
     /// For an attached launcher: the answer to any `Check`, or news of the run that it uses.
     Observed(Box<Observation>),
     Request(RequestId, Request),
+    /// The answer to `CopyData`.
+    Data(usize, DataOutcome),
     /// The services' rules and their order, from today's config.
     Replanned(Vec<ServiceRules>, Vec<usize>),
     Failed(Failure),
@@ -58,6 +60,14 @@ pub enum ServiceInput {
     WatcherCrash(Option<String>),
     /// The answer to `Intervene`.
     Intervened(Result<(), String>),
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug)]
+pub enum DataOutcome {
+    Copied,
+    /// There was none to be had or made, which costs only time.
+    NoCopy,
     Failed(Failure),
 }
 
@@ -155,6 +165,10 @@ pub enum Effect {
     Spawn(Who),
     /// Reads the variables of a one-shot that has succeeded.
     TakeExports(StartId),
+    /// Notes which program has filled a service's data, while it still runs.
+    NoteServer(StartId),
+    /// Of the service with this index. Answered by `Input::Data`.
+    CopyData(usize, DataTask),
     /// Answered by any number of `Unready`, and then `ProbesPassed`.
     Probe(StartId, Probing),
     /// Answered by `Occupied`.

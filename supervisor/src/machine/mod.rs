@@ -6,6 +6,7 @@
 
 mod attached;
 mod condition;
+mod data;
 mod io;
 mod readiness;
 mod requests;
@@ -19,5 +20,7 @@ mod verdict;
 
 pub use attached::{Attached, Purpose};
 pub use condition::Condition;
-pub use io::{Effect, End, Input, Observation, Probing, Progress, ServiceInput, Stage, TestInput};
+pub use io::{
+    DataOutcome, Effect, End, Input, Observation, Probing, Progress, ServiceInput, Stage, TestInput,
+};
 pub use run::Machine;

@@ -1,11 +1,12 @@
 //! Requests to stop, start, pause and signal services. Those about one service take turns.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use neo_harness_runstate::internal::model::{ServiceKind, ServiceView};
 
 use super::io::{Effect, Outbox};
-use super::service::{Command, Service, State};
+use super::service::{Command, Data, Service, State};
 use super::services::Services;
 use crate::config::ConfigError;
 use crate::model::{Action, Answer, Event, Failure, Kind, LogPart, Problem, Request, RequestId};
@@ -24,7 +25,11 @@ pub struct Requests {
 struct OpenRequest {
     id: RequestId,
     action: Action,
+    /// Those that it is about. The first `asked` were named, and the others go with their data.
     named: Vec<usize>,
+    asked: usize,
+    /// The services whose data it puts back, or makes anew.
+    replaces: Vec<usize>,
     stage: Stage,
     since: Instant,
     /// The services for which this stage still waits.
@@ -77,13 +82,28 @@ impl Requests {
             };
             named.extend((!named.contains(&service)).then_some(service));
         }
-        for &service in &named {
-            out.emit(Event::Requested { request: id, action: request.action, service });
+        let replaces = match data_to_replace(request, &mut named, services) {
+            Ok(owners) => owners,
+            Err(why) => return out.ask(Effect::Answer(id, Failure::refused(why).into())),
+        };
+        let (mut action, asked) = (request.action, named.len());
+        for &owner in &replaces {
+            let keeps_dependents = action == Action::Reset { keeps_dependents: true };
+            let dependents = if keeps_dependents { Vec::new() } else { services.dependents(owner) };
+            for service in dependents.into_iter().chain([owner]) {
+                named.extend((!named.contains(&service)).then_some(service));
+            }
+            action = if action.stops() { action } else { Action::Restart { kill: false } };
+        }
+        for &service in &named[..asked] {
+            out.emit(Event::Requested { request: id, action, service });
         }
         self.open.push(OpenRequest {
             id,
-            action: request.action,
+            action,
             named,
+            asked,
+            replaces,
             stage: Stage::Queued { until: None },
             since: out.now,
             pending: Vec::new(),
@@ -236,7 +256,7 @@ impl Requests {
         Some(match (refusal, action) {
             (Some(why), _) => request.refuse(why),
             (None, Action::Start) => request.begin_starting(services, out),
-            (None, Action::Stop { .. } | Action::Restart { .. }) => {
+            (None, Action::Stop { .. } | Action::Restart { .. } | Action::Reset { .. }) => {
                 request.pending.clone_from(&request.named);
                 Stage::Stopping { unasked: request.named.clone() }
             }
@@ -251,6 +271,43 @@ impl Requests {
     }
 }
 
+/// A reset that names none is about all that have data. To start a step is to make its data anew,
+/// and so is to refresh a container, whose image makes its data only once.
+fn data_to_replace(
+    request: &Request,
+    named: &mut Vec<usize>,
+    services: &Services,
+) -> Result<Vec<usize>, String> {
+    let owner_of = |service: usize| services.all[service].rules.data_of;
+    let was_made = |&owner: &usize| services.all[owner].data != Data::Absent { is_first: true };
+    if !matches!(request.action, Action::Reset { .. }) {
+        let is_refreshed = |it: usize| {
+            request.variables.is_some() && services.all[it].rules.kind == ServiceKind::Container
+        };
+        let owner = |&it: &usize| owner_of(it).filter(|&owner| owner != it || is_refreshed(it));
+        return Ok(named
+            .iter()
+            .filter(|_| request.action.starts())
+            .filter_map(owner)
+            .filter(was_made)
+            .collect());
+    }
+    if named.is_empty() {
+        named.extend(
+            (0..services.all.len()).filter(|&it| owner_of(it) == Some(it)).filter(was_made),
+        );
+    }
+    match named.iter().find(|&&it| owner_of(it) != Some(it)) {
+        Some(&other) => {
+            Err(format!("cannot reset {}: it has no `data`", services.all[other].rules.name))
+        }
+        None if named.is_empty() => {
+            Err("there is nothing to reset: no service that has started has `data`".to_owned())
+        }
+        None => Ok(named.clone()),
+    }
+}
+
 fn objection(action: Action, service: &Service) -> Option<String> {
     let (name, verb) = (&service.rules.name, action.verb());
     match (action, &service.state) {
@@ -262,7 +319,10 @@ fn objection(action: Action, service: &Service) -> Option<String> {
             "cannot {verb} {name}: it is not running, but {}",
             service.view.state_name().replace("died", "dead")
         )),
-        (Action::Start | Action::Stop { .. } | Action::Restart { .. }, _) => None,
+        (
+            Action::Start | Action::Stop { .. } | Action::Restart { .. } | Action::Reset { .. },
+            _,
+        ) => None,
     }
 }
 
@@ -315,9 +375,16 @@ impl OpenRequest {
             |&service: &usize| matches!(services.all[service].state, State::Running { .. });
         let named: Vec<_> =
             self.named.iter().copied().filter(|service| !is_running(service)).collect();
-        self.pending = services.missing_needs(&named);
-        self.pending.retain(|needed| !named.contains(needed));
-        self.pending.extend(named);
+        for &owner in &self.replaces {
+            let data = &mut services.all[owner].data;
+            *data = match (self.action, *data) {
+                (Action::Reset { .. }, Data::Saved | Data::Outdated) => Data::Outdated,
+                (_, absent @ Data::Absent { .. }) => absent,
+                _ => Data::Absent { is_first: false },
+            };
+        }
+        self.pending = named;
+        services.complete(&mut self.pending);
         for &service in &self.pending {
             services.all[service].command(Command::Start { is_requested: true }, out);
         }
@@ -332,16 +399,22 @@ impl OpenRequest {
     ) -> Option<Stage> {
         let is_settled = |index: &mut usize| {
             let state = &services.all[*index].state;
-            !matches!(state, State::Starting(_) | State::Stopping(_)) && !restarting.contains(index)
+            !matches!(state, State::Starting(_) | State::Stopping(_))
+                && !restarting.contains(index)
+                && !services.is_making_data(*index)
         };
         let settled: Vec<_> = self.pending.extract_if(.., is_settled).collect();
-        for index in settled {
+        // Its steps may have failed, although the service itself is up.
+        let lacking = Vec::from_iter(settled.iter().filter_map(|&it| services.lacking_member(it)));
+        let others =
+            BTreeSet::from_iter(lacking.iter().copied().filter(|it| !settled.contains(it)));
+        for index in settled.into_iter().chain(others) {
             let service = &mut services.all[index];
             match service.start_failure.clone() {
                 _ if service.is_up() => {}
                 Some(failure) => {
                     self.answer.problems.push(problem(failure.clone(), &service.view));
-                    if self.named.contains(&index) {
+                    if self.named.contains(&index) || lacking.contains(&index) {
                         service.command(Command::Unmet(failure), out);
                     }
                 }
@@ -375,6 +448,7 @@ impl OpenRequest {
         let (request, action, is_ok) = (self.id, self.action, self.answer.problems.is_empty());
         self.named
             .into_iter()
+            .take(self.asked)
             .for_each(|service| out.emit(Event::Answered { request, action, service, is_ok }));
         out.ask(Effect::WriteJournal);
         out.ask(Effect::Answer(request, self.answer));

@@ -155,6 +155,8 @@ impl Machine {
                 self.services.all[start.service].hear(start, input, out)
             }
             Input::Test(input) => self.suites.hear(input, &mut self.evidence, out),
+            Input::Data(..) if self.is_ending() => {}
+            Input::Data(owner, outcome) => self.services.hear_of_data(owner, outcome, out),
             Input::Examined(findings) => self.take_findings(Stage::Alive, findings, out),
             // A service of its own changes meanwhile only by an end, which is judged as such.
             Input::Served(results) => {
@@ -284,6 +286,7 @@ impl Machine {
     /// False if nothing could move.
     fn advance_services(&mut self, out: &mut Outbox) -> bool {
         self.requests.advance(&mut self.services, out)
+            || self.services.advance_data(|service| self.requests.will_start(service), out)
             || self.services.start_what_is_due(|service| self.requests.will_start(service), out)
     }
 
@@ -348,7 +351,7 @@ impl Machine {
         let all = 0..self.services.all.len();
         let mut wanted: Vec<_> =
             all.filter(|&service| self.services.all[service].rules.autostart).collect();
-        wanted.extend(self.services.missing_needs(&wanted));
+        self.services.complete(&mut wanted);
         for service in wanted {
             self.services.all[service].command(Command::Start { is_requested: false }, out);
         }

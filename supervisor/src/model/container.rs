@@ -15,6 +15,8 @@ pub struct Container {
     pub env: Vec<(String, String)>,
     pub ports: Vec<Publication>,
     pub mounts: Vec<Mount>,
+    /// The `dir` of its `data`.
+    pub data_dir: Option<String>,
     /// `None` for the engine's default.
     pub network: Option<String>,
     /// Whether it knows this machine as `host.docker.internal`.

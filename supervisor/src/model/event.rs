@@ -77,6 +77,8 @@ pub enum Event {
         /// What is reused, as far as it is on this machine.
         occupants: Vec<Occupant>,
     },
+    /// Something has been done with a service's data: a verb, and the rest of the line.
+    Data(&'static str, String),
     AllReady,
     /// A test is about to be spawned. Each service that outlasts its start is named, with how far
     /// its log has come. For an `exec`, they are those of the run that it is attached to.

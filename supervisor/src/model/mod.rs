@@ -2,6 +2,7 @@
 
 mod conclusion;
 mod container;
+mod data;
 mod event;
 mod exit;
 mod failure;
@@ -19,6 +20,7 @@ mod warning;
 
 pub use conclusion::{Conclusion, ErrorReport};
 pub use container::{Build, Container, Mount, MountSource, Publication, read_frames};
+pub use data::{DataPlace, DataTask};
 pub use event::{Cancellation, Ending, Event, Outcome, Spawned, StartId, Who};
 pub use exit::{Exit, signal_name};
 pub use failure::{

@@ -116,12 +116,21 @@ pub const WRITERS: Names = Names("chmod chown echo mkdir mktemp printf rm tee to
 /// Programs whose last argument is that.
 pub const COPIERS: Names = Names("cp install ln mv rsync");
 
-/// Programs that make a one-shot a data step.
+/// Programs that make a one-shot a data step, and run none of the checkout's code.
 pub const DATABASE_TOOLS: Names = Names(
-    "alembic atlas clickhouse-client cqlsh createdb createuser dbmate dropdb flyway goose initdb \
-     liquibase mariadb mariadb-install-db mongo mongoimport mongorestore mongosh mysql \
-     mysql_install_db mysqladmin pg_ctl pg_restore psql redis-cli sqitch sqlcmd sqlite3 \
-     valkey-cli",
+    "clickhouse-client cqlsh createdb createuser dropdb initdb mariadb mariadb-install-db \
+     mongoimport mongorestore mysql mysql_install_db mysqladmin pg_ctl pg_restore psql redis-cli \
+     sqlcmd sqlite3 valkey-cli",
+);
+
+/// Those that make it one, and may.
+pub const MIGRATION_TOOLS: Names =
+    Names("alembic atlas dbmate flyway goose liquibase mongo mongosh sqitch");
+
+/// They stand for the packages that are installed.
+pub const LOCKFILES: Names = Names(
+    "*.lock *.lockb *-lock.json *-lock.yaml *.lock.json *.lockfile go.sum npm-shrinkwrap.json \
+     requirements*.txt",
 );
 
 /// Words in its name or command that do so.
@@ -278,6 +287,8 @@ mod tests {
             TESTS,
             PROSE,
             PLACEHOLDERS,
+            MIGRATION_TOOLS,
+            LOCKFILES,
         ];
         let names = (lists.iter().flat_map(Names::iter))
             .chain(SERVERS.iter().map(|server| server.0))

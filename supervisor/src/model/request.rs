@@ -19,6 +19,7 @@ pub enum Action {
     Start,
     Stop { kill: bool },
     Restart { kill: bool },
+    Reset { keeps_dependents: bool },
     Intervene(Intervention),
 }
 
@@ -38,6 +39,7 @@ impl Action {
             Self::Start => "start",
             Self::Stop { .. } => "stop",
             Self::Restart { .. } => "restart",
+            Self::Reset { .. } => "reset",
             Self::Intervene(Intervention::Pause) => "pause",
             Self::Intervene(Intervention::Resume) => "resume",
             Self::Intervene(Intervention::Signal(_)) => "signal",
@@ -45,11 +47,11 @@ impl Action {
     }
 
     pub fn stops(self) -> bool {
-        matches!(self, Self::Stop { .. } | Self::Restart { .. })
+        matches!(self, Self::Stop { .. } | Self::Restart { .. } | Self::Reset { .. })
     }
 
     pub fn starts(self) -> bool {
-        matches!(self, Self::Start | Self::Restart { .. })
+        matches!(self, Self::Start | Self::Restart { .. } | Self::Reset { .. })
     }
 
     pub fn kills(self) -> bool {

@@ -92,6 +92,13 @@ impl Plan {
         Ok((child, checks))
     }
 
+    /// A service's job before its turn, with stand-ins for what earlier ones have yet to give.
+    pub fn sketch(&self, index: usize) -> Result<Job, ConfigError> {
+        let (service, mut scope) = (&self.services[index], self.service_scope(index));
+        scope.guessed = Some(Cell::new(false));
+        Ok(self.bind(&mut scope, service.child(), &service.rules.name, Random.next_token())?.0.job)
+    }
+
     fn service_scope(&self, index: usize) -> Scope<'_> {
         let service = &self.services[index];
         let mut scope = Scope::new(&self.variables, &service.context);

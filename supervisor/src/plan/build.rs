@@ -57,6 +57,7 @@ impl Plan {
 
     fn checked(mut self) -> Result<Self, ConfigError> {
         self.check_children()?;
+        (0..self.services.len()).try_for_each(|service| self.data_place(service).map(drop))?;
         self.note_overruled_variables();
         Ok(Self { stray_port: self.find_stray_port(), ..self })
     }
@@ -242,6 +243,7 @@ impl<'a> Planner<'a> {
             dir: self.variables.dir.clone(),
             on_crash: OnCrash::Stop,
             strict: request.is_strict(),
+            reads_cache: !request.is_strict() && !overrides.is_fresh,
             spare: Vec::new(),
             network: None,
             old_addresses: Vec::new(),
@@ -325,6 +327,7 @@ impl<'a> Planner<'a> {
                     (follows_oneshot[index], follows_capture[index]),
                 );
                 let mut service = service.map_err(|error| error.at(name))?;
+                service.rules.data_of = graph.data_of[index].as_ref().map(new_index);
                 service.rules.autostart |= needs.named.contains(name);
                 service.captures.clone_from(&given[index].captures);
                 service.rules.captures = !service.captures.is_empty();

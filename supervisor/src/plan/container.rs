@@ -128,6 +128,18 @@ impl Plan {
             Ok(mount)
         };
         let mounts = compose.mounts.into_iter().map(private).chain(mounts);
+        let mut mounts: Vec<_> = mounts.collect::<Result<_, _>>()?;
+        let data_dir = config.data.as_ref().map(|data| expand(&data.dir)).transpose()?;
+        let data_dir = data_dir.map(|dir| dir.trim_end_matches('/').to_owned());
+        if let Some(target) =
+            data_dir.clone().filter(|dir| mounts.iter().all(|it| it.target != *dir))
+        {
+            mounts.push(Mount {
+                source: MountSource::Volume(Container::own_volume(&name, &target)),
+                target,
+                is_read_only: false,
+            });
+        }
         let env: BTreeMap<_, _> = compose.env.into_iter().chain(scope.own_only()).collect();
         let mut containers =
             self.services.iter().filter(|it| it.rules.kind == ServiceKind::Container);
@@ -153,7 +165,8 @@ impl Plan {
             settings: compose.settings.to_string(),
             may_finish: compose.may_finish,
             ports: ports.known.all().map(publication).collect(),
-            mounts: mounts.collect::<Result<_, _>>()?,
+            mounts,
+            data_dir,
             // An engine has addresses for only some 30 networks, so a lone container gets none.
             network: (config.compose.is_some() || containers.nth(1).is_some()).then(|| prefix(run)),
             knows_host: self.network.is_none(),

@@ -11,13 +11,15 @@ use crate::config::{At, ConfigError, ServiceConfig, Text};
 pub struct Graph<'a> {
     names: Vec<&'a At<String>>,
     pub after: Vec<Vec<usize>>,
+    /// The service whose `data` each fills, or itself if it has that key.
+    pub data_of: Vec<Option<usize>>,
 }
 
 impl<'a> Graph<'a> {
     pub fn new(services: &'a IndexMap<At<String>, ServiceConfig>) -> Result<Self, ConfigError> {
         let names: Vec<_> = services.keys().collect();
         let index: HashMap<&str, usize> = names.iter().map(|name| name.as_str()).zip(0..).collect();
-        let mut graph = Self { names, after: Vec::new() };
+        let mut graph = Self { data_of: vec![None; names.len()], names, after: Vec::new() };
         for service in services.values() {
             let find = |name: Text| {
                 let found = index.get(name.as_str()).copied();
@@ -27,7 +29,64 @@ impl<'a> Graph<'a> {
             let after = after.collect::<Result<_, _>>()?;
             graph.after.push(after);
         }
+        let with_data = || {
+            services.values().enumerate().filter_map(|(owner, it)| Some((owner, it.data.as_ref()?)))
+        };
+        for (owner, data) in with_data() {
+            if services[owner].oneshot == Some(true) {
+                return Err(ConfigError::new("`data` is for a long-running service").at(data));
+            }
+            graph.data_of[owner] = Some(owner);
+            for name in data.filled_by.iter().flat_map(At::items) {
+                let text = name.as_str();
+                let &step =
+                    index.get(text).ok_or_else(|| graph.unknown(text, "`filled_by`").at(&name))?;
+                let why = match graph.data_of[step].replace(owner) {
+                    _ if services[step].oneshot != Some(true) => "is no one-shot".to_owned(),
+                    Some(other) if other != owner => {
+                        format!("fills the data of {} already", **graph.names[other])
+                    }
+                    _ => continue,
+                };
+                return Err(
+                    ConfigError::new(format!("`filled_by` names {text}, which {why}")).at(&name)
+                );
+            }
+        }
+        with_data()
+            .try_for_each(|(owner, data)| graph.check_data(owner).map_err(|it| it.at(data)))?;
         Ok(graph)
+    }
+
+    /// A service and its steps are made as one, so no other can come between them.
+    fn check_data(&self, owner: usize) -> Result<(), ConfigError> {
+        let is_member = |service: usize| self.data_of[service] == Some(owner);
+        let members = (0..self.after.len()).filter(|&it| is_member(it));
+        let mut pending = Vec::from_iter(
+            members.flat_map(|it| &self.after[it]).copied().filter(|&it| !is_member(it)),
+        );
+        let mut is_seen = vec![false; self.after.len()];
+        while let Some(service) = pending.pop() {
+            if self.after[service].iter().any(|&it| is_member(it)) {
+                let (owner, between) = (&**self.names[owner], &**self.names[service]);
+                let error = format!(
+                    "`filled_by` makes a circle: the data of {owner} needs {between}, which waits for that data"
+                );
+                return Err(ConfigError::new(error).help(format!(
+                    "add {between} to `filled_by` if it is a one-shot, or change `after`"
+                )));
+            }
+            if !std::mem::replace(&mut is_seen[service], true) {
+                pending.extend(self.after[service].iter().copied().chain(self.made_with(service)));
+            }
+        }
+        Ok(())
+    }
+
+    fn made_with(&self, service: usize) -> impl Iterator<Item = usize> {
+        let owner = self.data_of[service];
+        (0..owner.map_or(0, |_| self.after.len()))
+            .filter(move |&other| self.data_of[other] == owner)
     }
 
     fn unknown(&self, name: &str, named_by: &str) -> ConfigError {
@@ -77,7 +136,7 @@ impl<'a> Graph<'a> {
         let mut pending = needs.named.iter().map(find).collect::<Result<Vec<_>, _>>()?;
         while let Some(service) = pending.pop() {
             if !std::mem::replace(&mut kept[service], true) {
-                pending.extend(&self.after[service]);
+                pending.extend(self.after[service].iter().copied().chain(self.made_with(service)));
             }
         }
         Ok(kept)

@@ -11,6 +11,7 @@ mod child;
 mod command;
 mod compose;
 mod container;
+mod data;
 mod durations;
 mod env_files;
 mod expand;

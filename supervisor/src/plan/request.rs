@@ -40,6 +40,16 @@ impl StackRequest {
         self.overrides.isolate.or(self.loaded.config.isolate) == Some(true)
     }
 
+    pub fn caches_data(&self) -> bool {
+        self.loaded
+            .config
+            .services
+            .iter()
+            .flatten()
+            .flat_map(|(_, it)| &it.data)
+            .any(|it| it.cache == Some(true))
+    }
+
     /// Whether flags or a library's caller, and not the file, have given its services.
     pub fn has_own_services(&self) -> bool {
         self.loaded
@@ -93,6 +103,8 @@ pub struct Overrides {
     pub hold_on_failure: bool,
     pub on_crash: Option<OnCrash>,
     pub strict: bool,
+    /// Whether the run takes the place of another, or would.
+    pub is_fresh: bool,
     pub isolate: Option<bool>,
     pub only: Vec<String>,
     pub log_dir: Option<PathBuf>,

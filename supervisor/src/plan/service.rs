@@ -33,6 +33,8 @@ pub struct ServiceRules {
     pub role: Role,
     /// Indices into the plan's services.
     pub after: Vec<usize>,
+    /// The service whose data it fills, or itself if it has `data`.
+    pub data_of: Option<usize>,
     pub autostart: bool,
     pub may_exit: bool,
     /// Whether it counts as a one-shot once it has exited 0, as a Compose service that never served does.
@@ -104,6 +106,7 @@ impl ServiceRules {
             name: name.to_owned(),
             role,
             after,
+            data_of: None,
             autostart: config.autostart != Some(false),
             may_exit: is_on(config.may_exit) || may_finish,
             may_finish,

@@ -37,6 +37,8 @@ pub struct Plan {
     pub network: Option<NetworkPlan>,
     /// The socket of the container engine, once a run that has containers has found it.
     pub engine: Option<PathBuf>,
+    /// Whether data may come from the cache.
+    pub reads_cache: bool,
     pub old_addresses: Vec<OldAddress>,
     pub claims: Vec<Claim>,
     pub requires: Vec<String>,

@@ -65,6 +65,7 @@ pub fn line(event: &Event, summary: &Summary) -> Option<String> {
         | Event::Waiting { .. }
         | Event::StillWaiting { .. }
         | Event::WaitAbandoned { .. }
+        | Event::Data(..)
         | Event::AllReady
         | Event::Released
         | Event::TestPrepared { .. }

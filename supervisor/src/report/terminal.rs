@@ -141,6 +141,7 @@ impl Terminal {
                 let text = format!("to {} {}{how}", action.verb(), summary.services[*service].name);
                 self.inform(Tone::Quiet, "asked", text);
             }
+            Event::Data(verb, text) => self.inform(Tone::Good, verb, text.clone()),
             Event::AllReady => {
                 // From here on, lines that are redrawn would tear the test's output.
                 self.console.is_live = false;

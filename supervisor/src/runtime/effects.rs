@@ -9,8 +9,10 @@ use super::anchors::Task;
 use super::event_loop::{Observer, Runtime};
 use super::evidence::test_prepared;
 use crate::anchor::Order;
-use crate::machine::{Effect, End, Input, Observation, Progress, ServiceInput, Stage, TestInput};
-use crate::model::{Event, Failure, StartId, When, Who};
+use crate::machine::{
+    DataOutcome, Effect, End, Input, Observation, Progress, ServiceInput, Stage, TestInput,
+};
+use crate::model::{DataTask, Event, Failure, StartId, When, Who};
 use crate::probe::final_check::{CommandTry, ServingCheck, examine_all, is_running, taken_ports};
 
 impl Runtime {
@@ -55,6 +57,10 @@ impl Runtime {
                     inbox.push_first(start, ServiceInput::Failed(failure));
                 }
             }
+            Effect::NoteServer(StartId { service, .. }) => {
+                self.data.note_server(service, machine.view(service).pid, &children.plan)
+            }
+            Effect::CopyData(owner, task) => self.copy_data(owner, task),
             Effect::Probe(start, probing) => readiness.probe(start, probing),
             Effect::FindOccupants(start) => {
                 inbox.progress(start, readiness.find_occupants(start, children))
@@ -121,6 +127,31 @@ impl Runtime {
             self.inbox.remarks.extend(warnings.map_err(unnoted)?.into_iter().map(Event::Warning));
         }
         Ok(prepared)
+    }
+
+    /// Steps that the cache spares are never prepared, but can become stale all the same.
+    fn copy_data(&mut self, owner: usize, task: DataTask) {
+        let plan = &self.children.plan;
+        let recorder = self.reload.as_mut().and_then(|reload| reload.recorder.as_mut());
+        if let (Some(recorder), DataTask::Fetch { .. }, true) =
+            (recorder, task, plan.caches_data(owner))
+        {
+            for step in plan.data_members(owner).into_iter().filter(|&it| it != owner) {
+                let (name, commands) =
+                    (&plan.services[step].rules.name, plan.services[step].commands());
+                let job = plan.sketch(step).map_err(std::io::Error::other);
+                if let Err(cause) =
+                    job.and_then(|job| recorder.record(name, &commands, &job, self.machine.views()))
+                {
+                    let failure = Failure::not_started(
+                        Some(name),
+                        format!("cannot note its sources: {cause}"),
+                    );
+                    return self.inbox.push(Input::Data(owner, DataOutcome::Failed(failure)));
+                }
+            }
+        }
+        self.data.begin(owner, task, plan, self.readiness.waker.clone(), &mut self.inbox);
     }
 
     fn begin_check(&mut self, stage: Stage) {

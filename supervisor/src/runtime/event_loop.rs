@@ -16,6 +16,7 @@ use neo_harness_runstate::internal::sys::{expect_descriptors, make_room_for, rea
 use super::anchors::{AnchorChange, Task};
 use super::attached_run::AttachedRun;
 use super::children::Children;
+use super::data::DataCopies;
 use super::evidence::{is_asked_to_keep_logs, warn_of_cut};
 use super::inbox::Inbox;
 use super::log_dir::LogLocks;
@@ -52,6 +53,7 @@ pub struct Runtime {
     pub(super) machine: Machine,
     pub(super) children: Children,
     pub(super) readiness: Readiness,
+    pub(super) data: DataCopies,
     pub(super) serving: Option<ServingCheck>,
     pub(super) attached_to: Option<Box<AttachedRun>>,
     pub(super) server: Option<control::Server>,
@@ -117,6 +119,7 @@ impl Runtime {
         Ok(Self {
             machine: Machine::new(rules, views, attached),
             readiness: Readiness::new(Waker::new(registry, WAKER)?),
+            data: DataCopies::new(),
             serving: None,
             answers: HashMap::new(),
             polled: Events::with_capacity(256),
@@ -222,6 +225,7 @@ impl Runtime {
             }
             self.wait();
         }
+        self.data.cancel();
         self.inbox.inputs.extend(self.children.clear_resources().map(Input::Failed));
         // The terminal signals the test and us together, but we may be told last.
         self.inbox.inputs.extend(self.triggers.take_signals());
@@ -353,7 +357,7 @@ impl Runtime {
         let recorder = self.reload.as_mut().and_then(|reload| reload.recorder.as_mut());
         recorder.into_iter().for_each(Recorder::forget_snapshot);
         let requests = self.receive_requests(&tokens);
-        let Self { machine, children, readiness, inbox, triggers, .. } = self;
+        let Self { machine, children, readiness, data, inbox, triggers, .. } = self;
         if tokens.contains(&TRIGGERS) || triggers.expires.is_some() {
             inbox.inputs.extend(triggers.take());
             if let Some(failure) = children.network.as_mut().and_then(Network::lost_relay) {
@@ -380,6 +384,7 @@ impl Runtime {
             children.anchors.reap_children();
         }
         readiness.turn(machine, children, inbox);
+        data.turn(&mut children.plan, inbox);
         inbox.inputs.extend(requests);
         self.check_serving();
         // Whoever ends the run is told of the deaths that came with that word.
@@ -411,6 +416,7 @@ impl Runtime {
         if let Some(reload) = self.reload.as_mut().filter(|_| request.action.starts())
             && reload.update(plan, request.variables.as_ref())?
         {
+            self.data.setup.clone_from(&reload.planned);
             let rules = plan.services.iter().map(|service| service.rules.clone()).collect();
             self.inbox.push(Input::Replanned(rules, plan.order.clone()));
         }

@@ -21,6 +21,7 @@ use crate::control;
 use crate::model::{Failure, Mode, shared_memory_left, single_line};
 use crate::plan::{OldAddress, Plan, ServicePlan, Variables};
 use crate::probe::first_taken;
+use crate::sources::{Caller, Setup};
 use crate::sys;
 
 /// A test script that calls the harness, which calls that script, would otherwise never end.
@@ -70,6 +71,12 @@ pub fn launch(
     let mut reload = match &options.work {
         Work::Stack(request) if options.mode != Mode::Library => {
             Some(Reload::new(request, notes_sources))
+        }
+        Work::Stack(_) | Work::Exec(..) => None,
+    };
+    let data_setup = match &options.work {
+        Work::Stack(request) if request.caches_data() => {
+            Setup::read(request, &Caller::of(request)).ok()
         }
         Work::Stack(_) | Work::Exec(..) => None,
     };
@@ -146,7 +153,7 @@ pub fn launch(
         reload.iter_mut().try_for_each(|reload| reload.begin_notes(&dir)).map_err(cannot_set_up)?;
         let mut runtime =
             Runtime::new(plan, run, info, options, triggers).map_err(cannot_set_up)?;
-        (runtime.log_locks, runtime.reload) = (locks, reload);
+        (runtime.log_locks, runtime.reload, runtime.data.setup) = (locks, reload, data_setup);
         if let Some((network, relays)) = network {
             runtime.adopt_network(network, relays).map_err(cannot_set_up)?;
         }

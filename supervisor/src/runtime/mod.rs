@@ -4,6 +4,7 @@ mod adoption;
 mod anchors;
 mod attached_run;
 mod children;
+mod data;
 mod database_sockets;
 mod effects;
 mod engine;

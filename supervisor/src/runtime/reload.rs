@@ -15,7 +15,7 @@ pub struct Reload {
     /// Those of the latest refresh.
     variables: BTreeMap<String, String>,
     /// What the plan is made from. A run that notes no sources needs it only at a request.
-    planned: Option<Setup>,
+    pub planned: Option<Setup>,
     pub recorder: Option<Recorder>,
 }
 

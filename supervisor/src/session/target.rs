@@ -141,6 +141,7 @@ impl Finder<'_> {
         let (mut request, mut turn) = (self.read(choice)?, None);
         // A config that cannot start must not cost the run that is there.
         Plan::new(&request, Variables::new(self.state, RunId::mint()), &mut |_| false)?;
+        request.overrides.is_fresh = true;
         let mut is_wanted = is_wanted_anyway;
         let mut any_kind = request.clone();
         any_kind.overrides.isolate = None;

@@ -134,7 +134,7 @@ impl Recorder {
         let Some(profile) = profiles.iter().find(|it| it.name == name).cloned() else {
             return Ok(Vec::new());
         };
-        let Named { mut files, directories, places } = Named::by(commands, job);
+        let Named { mut files, directories, places, .. } = Named::by(commands, job);
         let is_installed = matches!(profile.class, Class::InstalledServer | Class::Utility);
         let (state, users) = (self.run.state(), self.run.users_path());
         let is_transient = |file: &Path| {

@@ -11,6 +11,8 @@ pub struct Candidate {
     pub class: Class,
     pub is_oneshot: bool,
     pub may_repeat: bool,
+    /// The index of the service whose data it fills.
+    pub fills: Option<usize>,
     /// Whether the tests need it, and it is the run's own and not stopped.
     pub is_in_use: bool,
     /// Why it is stale by itself.
@@ -33,8 +35,13 @@ pub fn choose(services: &[Candidate]) -> Choice {
     while std::mem::take(&mut has_grown) {
         for (index, service) in services.iter().enumerate() {
             let is_repeated = |&at: &usize| reasons[at].is_some();
-            let is_emptied =
-                |at: &usize| is_repeated(at) && services[*at].class == Class::InstalledServer;
+            let filler = |owner| {
+                (0..services.len()).find(|it| services[*it].fills == Some(owner) && is_repeated(it))
+            };
+            let is_emptied = |at: &usize| {
+                is_repeated(at)
+                    && (services[*at].class == Class::InstalledServer || filler(*at).is_some())
+            };
             let server =
                 service.after.iter().find_map(|&at| Some(at).filter(is_emptied).or(emptied[at]));
             let step = service
@@ -47,7 +54,8 @@ pub fn choose(services: &[Candidate]) -> Choice {
                 (_, Some(server)) => {
                     Some(format!("{} restarts, and may lose its data", services[server].name))
                 }
-                (None, None) => None,
+                (None, None) => filler(service.fills.unwrap_or(index))
+                    .map(|step| format!("the data is made anew for {}", services[step].name)),
             };
             has_grown |=
                 std::mem::replace(&mut emptied[index], server).is_some() != server.is_some();
@@ -77,6 +85,7 @@ mod tests {
             is_oneshot: matches!(class, Class::Build | Class::DataStep),
             may_repeat: class.may_repeat(),
             is_in_use: true,
+            fills: None,
             reason: changed.contains(&index).then(String::new),
         };
         let Choice { repeat, refuse } =

@@ -59,6 +59,9 @@ impl ContainerBaseline {
         let own = format!("{}.", self.name);
         let records =
             Resources::at(run.path()).paths().into_iter().flat_map(|it| Resources::read(&it));
-        self.has_listed_volume || records.into_iter().any(|record| record.name.starts_with(&own))
+        self.has_listed_volume
+            || records
+                .into_iter()
+                .any(|it| it.kind == ResourceKind::Volume && it.name.starts_with(&own))
     }
 }

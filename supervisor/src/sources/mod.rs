@@ -6,6 +6,7 @@
 mod baseline;
 mod choice;
 mod container;
+mod data_key;
 mod named;
 mod profile;
 mod setup;
@@ -15,5 +16,6 @@ mod walk;
 
 pub use baseline::Recorder;
 pub use choice::{Choice, choose};
+pub use data_key::data_key;
 pub use setup::{Caller, Setup, is_read_only_once};
 pub use staleness::Comparison;

@@ -20,6 +20,8 @@ pub struct Named {
     pub directories: BTreeSet<PathBuf>,
     /// Where its commands run.
     pub places: BTreeSet<PathBuf>,
+    /// Logs and databases, which it may write as well as read.
+    pub outputs: BTreeSet<PathBuf>,
 }
 
 impl Named {
@@ -35,7 +37,7 @@ impl Named {
             container.bound_paths().map(|(path, _)| path).chain(dockerfile).map(|it| normal(it));
         let (directories, files) =
             paths.filter(|path| !is_output(path)).partition(|path| path.is_dir());
-        Self { files, directories, places: BTreeSet::new() }
+        Self { files, directories, ..Self::default() }
     }
 
     fn by_commands(commands: &[Words], job: &Job) -> Self {
@@ -59,6 +61,7 @@ impl Named {
             for path in executable.into_iter().chain(paths_among(inputs)) {
                 match normal(&cwd.join(path)) {
                     file if file.is_file() && !is_output(&file) => named.files.insert(file),
+                    file if file.is_file() => named.outputs.insert(file),
                     dir if dir.is_dir() && !cwd.starts_with(&dir) => named.directories.insert(dir),
                     _ => false,
                 };

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::names::{BUILD_WORDS, DATA_WORDS, DATABASE_TOOLS, Names, UTILITIES};
+use crate::model::names::{
+    BUILD_WORDS, DATA_WORDS, DATABASE_TOOLS, MIGRATION_TOOLS, Names, UTILITIES,
+};
 use crate::plan::Words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +27,8 @@ pub struct Profile {
     pub class: Class,
     pub is_oneshot: bool,
     pub is_container: bool,
+    /// The service whose `data` it fills, or its own name if it has that key.
+    pub data_of: Option<String>,
     /// Whether it may be started again unasked.
     pub may_repeat: bool,
     /// Those that it comes directly after.
@@ -57,8 +61,10 @@ impl Class {
             parts.any(|part| names.contains(&part.to_ascii_lowercase()))
         };
         // A one-shot that runs a server, as `mysqld --initialize` does, prepares its data.
-        let is_for_data =
-            |command: &Words| is_server(command) || DATABASE_TOOLS.contains(command.program());
+        let is_for_data = |command: &Words| {
+            is_server(command)
+                || [DATABASE_TOOLS, MIGRATION_TOOLS].iter().any(|it| it.contains(command.program()))
+        };
         match (is_oneshot, commands.iter().all(is_installed)) {
             (true, _) if commands.iter().any(is_for_data) => Self::DataStep,
             (false, true) if commands.iter().any(is_server) => Self::InstalledServer,

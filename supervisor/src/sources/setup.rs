@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::profile::{Class, Profile};
 use super::snapshot::digest;
 use crate::config::{
-    At, Config, ConfigError, EnvFileList, PathBase, ServiceConfig, SourceFile, env_file,
+    At, Config, ConfigError, DataConfig, EnvFileList, PathBase, ServiceConfig, SourceFile, env_file,
 };
 use crate::model::names::SHELL_VARIABLES;
 use crate::plan::{
@@ -105,6 +105,7 @@ impl Setup {
                 shape.push((format!("{what} {}", **name), reader.with_variables(&value)))
             };
             fixed("the service", String::new());
+            fixed("the `data` of", format!("{:?}", service.data));
             fixed("a port of", format!("{:?}", (port, ports)));
             fixed(
                 "the kind or user of",
@@ -180,9 +181,22 @@ impl Reader<'_> {
         own.grace = own.grace.or(grace.clone());
         own.live_timeout = own.live_timeout.or(live_timeout.clone()).filter(|_| !is_oneshot);
         own.ready_timeout = own.ready_timeout.or(ready_timeout.clone().filter(|_| !is_oneshot));
+        let is_filled_by_it = |data: &At<DataConfig>| {
+            data.filled_by.iter().flat_map(At::items).any(|it| it.as_str() == name)
+        };
+        let owner = self
+            .config
+            .services
+            .iter()
+            .flatten()
+            .find(|(_, it)| it.data.as_ref().is_some_and(is_filled_by_it));
+        let data_of = owner
+            .map(|(owner, _)| owner.value.clone())
+            .or(service.data.as_ref().map(|_| name.to_owned()));
         Ok(Profile {
             name: name.to_owned(),
-            may_repeat: service.rerun.unwrap_or(class.may_repeat()),
+            may_repeat: service.rerun.unwrap_or(class.may_repeat() || data_of.is_some()),
+            data_of,
             after: needs(service).collect(),
             patterns: source_patterns(service, &self.base, root)?,
             settings: self.settings(

@@ -64,6 +64,16 @@ impl Snapshot {
         snapshot
     }
 
+    /// Of these files, by their contents and their paths from `root`, so any worktree gets the same.
+    pub fn digest_of(root: &Path, paths: impl Iterator<Item = PathBuf>) -> u64 {
+        let relative = |path: PathBuf| path.strip_prefix(root).map_or(path.clone(), Path::to_owned);
+        let paths = std::collections::BTreeSet::from_iter(paths.map(relative)).into_iter();
+        let mut snapshot =
+            Self { scope: 0, entries: paths.map(|it| Entry::new(it, Kind::Source)).collect() };
+        snapshot.read_again(root);
+        snapshot.id()
+    }
+
     /// Reads only the files whose stamp has changed, and lists the checkout only if a guide's has.
     /// Returns whether any stamp has changed.
     pub fn update(&mut self, scope: &Scope) -> Result<bool, String> {

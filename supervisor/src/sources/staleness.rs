@@ -99,6 +99,9 @@ impl<'a> Comparison<'a> {
                 class: profile.map_or(Class::Outside, |it| it.class),
                 is_oneshot: profile.is_some_and(|it| it.is_oneshot),
                 may_repeat: profile.is_some_and(|it| it.may_repeat),
+                fills: profile
+                    .filter(|it| it.is_oneshot)
+                    .and_then(|it| index.get(it.data_of.as_ref()?).copied()),
                 is_in_use: false,
                 reason: None,
             }
@@ -108,11 +111,15 @@ impl<'a> Comparison<'a> {
             Some(names) => names.iter().filter_map(|name| index.get(name).copied()).collect(),
             None => (0..candidates.len()).collect(),
         };
+        let fills = Vec::from_iter(candidates.iter().map(|it| it.fills));
         let mut is_seen = vec![false; candidates.len()];
         while let Some(at) = pending.pop() {
             if !std::mem::replace(&mut is_seen[at], true) {
                 let (candidate, service) = (&mut candidates[at], &self.run.services[at]);
                 pending.extend(&candidate.after);
+                pending.extend(
+                    (0..fills.len()).filter(|&step| fills[step] == Some(at)).chain(fills[at]),
+                );
                 candidate.is_in_use = candidate.class != Class::Outside
                     && !matches!(service.state, ServiceState::Stopped | ServiceState::Reused);
                 if candidate.is_in_use {
@@ -149,7 +156,9 @@ impl<'a> Comparison<'a> {
                 .or_else(|| self.changed_source(profile, &baseline, is_script));
             // An image makes its data only once, and a new one may be unable to read it.
             if basic.is_some() {
-                candidate.may_repeat = failed.is_some() || !container.has_volume(self.dir);
+                candidate.may_repeat = failed.is_some()
+                    || profile.data_of.is_some()
+                    || !container.has_volume(self.dir);
             }
             // What runs the checkout's code is an app, whose memory no step has filled.
             if container.context.is_some() || basic.is_none() && !baseline.directories.is_empty() {
@@ -258,7 +267,7 @@ fn selection<'a>(
     }
 }
 
-fn is_written_report(path: &Path) -> bool {
+pub(super) fn is_written_report(path: &Path) -> bool {
     let mut head = Vec::new();
     let is_read = path.is_file()
         && File::open(path).and_then(|it| it.take(256).read_to_end(&mut head)).is_ok();

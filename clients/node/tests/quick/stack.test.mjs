@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -160,4 +160,20 @@ test("a stack whose client was killed does not pass", async () => {
 
 test("require and import give the same classes", () => {
   assert.equal(createRequire(import.meta.url)("neo-harness").HarnessError, HarnessError);
+});
+
+test("reset puts the seeded data back", async () => {
+  const project = new Project({
+    "smoke.toml": `
+      services.db = { command = "sleep 600", data = { dir = "\${NEO_HARNESS_TMP}/d", filled_by = "seed" } }
+      services.seed = { command = "echo ada >$NEO_HARNESS_TMP/d/users", oneshot = true, after = "db" }`,
+  });
+  const stack = await start(project.options);
+  const users = `${stack.env.NEO_HARNESS_TMP}/d/users`;
+  for (const keepDependents of [false, true]) {
+    rmSync(users);
+    await stack.service("db").reset({ keepDependents });
+    assert.equal(readFileSync(users, "utf8"), "ada\n");
+  }
+  await stack.stop();
 });

@@ -4,6 +4,7 @@ mod chart;
 mod commands;
 mod containers;
 mod contenders;
+mod data;
 mod edit_loop;
 mod final_check;
 mod footprint;
@@ -28,7 +29,7 @@ use targets::Row;
 
 type Section = fn(&Lab) -> Result<Vec<Row>>;
 
-const SECTIONS: [(&str, Section); 20] = [
+const SECTIONS: [(&str, Section); 21] = [
     ("startup", startup::beside_the_floor),
     ("peers", startup::beside_peers),
     ("scale", startup::thousand_services),
@@ -47,6 +48,7 @@ const SECTIONS: [(&str, Section); 20] = [
     ("fresh", freshness::in_large_checkouts),
     ("isolate", isolation::cost),
     ("relay", isolation::relay),
+    ("data", data::beside_a_script),
     ("containers", containers::beside_others),
     ("compose", containers::beside_compose),
 ];
@@ -80,8 +82,8 @@ fn choose(names: &[String]) -> Result<Vec<(&'static str, Section)>> {
         bail!("no section {name}; there are {}", known.join(", "));
     }
     let wanted = |section: &str| match names {
-        // `peers` measures all that `startup` does, and the last two need an engine.
-        [] => !["startup", "containers", "compose"].contains(&section),
+        // `peers` measures all that `startup` does, and the last three need root.
+        [] => !["startup", "data", "containers", "compose"].contains(&section),
         _ => names.iter().any(|name| name == section),
     };
     Ok(SECTIONS.into_iter().filter(|(name, _)| wanted(name)).collect())

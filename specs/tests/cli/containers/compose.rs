@@ -65,7 +65,9 @@ fn ten_copies_run_beside_the_developers_stack_and_leave_it_as_it_was() {
     let copies =
         Vec::from_iter((0..10).map(|copy| harness(format!("run -- sh -e test.sh {copy}"))));
     copies.iter().for_each(|copy| copy.shows("ready db"));
-    copies.into_iter().for_each(|copy| drop(copy.exits(0).says("a new volume for dumps")));
+    for copy in copies {
+        copy.exits(0).says("a new volume for dumps");
+    }
     assert_eq!(all(), before);
     shell("redis-cli get owner").exits(0).prints("developer");
 }

@@ -111,6 +111,15 @@ fn complete_from_image(container: &mut Container, image: &Value) -> Result<(), B
             container.mounts.push(Mount { source, target, is_read_only: false });
         }
     }
+    let is_inside = |mount: &&Mount| {
+        let is_below =
+            |dir: &String| mount.target.strip_prefix(dir).is_some_and(|it| it.starts_with('/'));
+        matches!(mount.source, MountSource::Volume(_))
+            && container.data_dir.as_ref().is_some_and(is_below)
+    };
+    if let Some(Mount { target, .. }) = container.mounts.iter().find(is_inside) {
+        return Err(format!("{target} is a volume of its own, which a reset would miss; make that the `dir` of `data`").into());
+    }
     Ok(())
 }
 

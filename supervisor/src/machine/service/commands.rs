@@ -22,6 +22,8 @@ pub enum Command {
     Proceed,
     /// This service, which it needs, will not come.
     GiveUp(String),
+    /// The data that this step would make has come from the cache.
+    Skip,
     /// The request that started it is over, and this is why it is not running.
     Unmet(Failure),
     /// A request's stop.
@@ -78,7 +80,12 @@ impl Service {
             (Command::GiveUp(needed), Starting(Step::Waiting)) => {
                 self.fail_start(Failure::need_missing(&self.rules.name, &needed), out)
             }
-            (Command::Proceed | Command::GiveUp(_), state) => state,
+            (Command::Skip, Starting(Step::Waiting)) => {
+                self.unmet = None;
+                out.effects.extend(self.is_requested.then_some(Effect::NoteVariables));
+                Done
+            }
+            (Command::Proceed | Command::GiveUp(_) | Command::Skip, state) => state,
             (Command::Unmet(failure), _) => {
                 self.unmet = Some(failure);
                 Died

@@ -26,7 +26,9 @@ impl Service {
         match &mut end {
             End::Program(exit) => out.emit(Event::Exited { who, exit: *exit }),
             End::Gone(outcome) => {
-                outcome.forced &= !matches!(state, Stopping(Stop { is_kill: true, .. }));
+                let is_kill = matches!(state, Stopping(Stop { is_kill: true, .. }));
+                self.has_stopped_cleanly = !(outcome.forced || is_kill || self.has_failed);
+                outcome.forced &= !is_kill;
                 (self.has_tree, out.forced) = (false, out.forced || outcome.forced);
                 out.warnings.extend(
                     stop_warnings(Some(&name), outcome).map(|text| (self.id.service, text)),

@@ -8,4 +8,4 @@ mod state;
 pub use commands::Command;
 #[cfg(test)]
 pub use commands::{EXIT_PATIENCE, STATUS_PATIENCE};
-pub use state::{Service, State};
+pub use state::{Data, Service, State};

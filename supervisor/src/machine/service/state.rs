@@ -7,7 +7,7 @@ use neo_harness_runstate::internal::store::JournalEntry;
 
 use crate::machine::io::{Effect, Outbox};
 use crate::machine::readiness::{Attempt, Step};
-use crate::model::{Event, Failure, Intervention, Kind, StartId, StopMode, Who};
+use crate::model::{DataTask, Event, Failure, Intervention, Kind, StartId, StopMode, Who};
 use crate::plan::ServiceRules;
 
 #[derive(Clone, Debug)]
@@ -63,8 +63,32 @@ pub(super) enum Afterwards {
     Start,
 }
 
+/// How far a service's `data` has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Data {
+    /// It is to be made before the service next serves.
+    Absent {
+        is_first: bool,
+    },
+    Filling,
+    /// The service is stopping, so that it can be saved.
+    Stopping,
+    Copying(DataTask),
+    Saved,
+    /// It is whole, but there is no copy.
+    Unsaved,
+    /// The copy is to be put back before the next start.
+    Outdated,
+}
+
 #[derive(Debug)]
 pub struct Service {
+    /// Only of a service that has that key.
+    pub data: Data,
+    /// Whether the runtime has yet to answer a `CopyData`.
+    pub is_copying: bool,
+    /// Whether its latest tree went with no failure, and without SIGKILL.
+    pub has_stopped_cleanly: bool,
     pub rules: ServiceRules,
     /// For its next start, if the config has changed.
     pub next_rules: Option<ServiceRules>,
@@ -82,7 +106,7 @@ pub struct Service {
     /// Its latest start.
     pub id: StartId,
     /// One death shows in several ways, and is told once.
-    has_failed: bool,
+    pub(super) has_failed: bool,
     /// Whether its latest start has been ready, and has not said yet how it took a stop.
     pub(super) owes_stop_status: bool,
 }
@@ -94,6 +118,9 @@ impl Service {
             state: State::Stopped,
             view,
             has_tree: false,
+            data: Data::Absent { is_first: true },
+            is_copying: false,
+            has_stopped_cleanly: false,
             next_rules: None,
             is_requested: false,
             start_failure: None,

@@ -9,6 +9,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::script::*;
+use crate::machine::DataOutcome;
+use crate::model::DataTask;
 use crate::report::Summary;
 
 #[derive(Default)]
@@ -48,6 +50,10 @@ struct Facts {
     cancellation: Option<Cancellation>,
     /// Whether the second stage of the final check was answered before the teardown.
     is_checked: bool,
+    /// What is being done with the one service's data.
+    copying: Option<DataTask>,
+    /// The steps that have yet to succeed on that data. `None` until it has been cleared.
+    unfilled: Option<HashSet<usize>>,
 }
 
 impl World {
@@ -97,6 +103,22 @@ impl World {
                     _ => {}
                 }
             }
+            Input::Data(_, outcome) => {
+                let is_step =
+                    |it: &usize| self.rules.services[*it].data_of.is_some_and(|owner| owner != *it);
+                let steps = (0..test).filter(is_step);
+                match (facts.copying.take().unwrap(), outcome) {
+                    (DataTask::Save, _) => {}
+                    (_, DataOutcome::Copied) => {
+                        facts.unfilled = Some(HashSet::new());
+                        facts.ever_ready.extend(steps.clone());
+                        facts.serving.extend(steps.clone());
+                        facts.unmet.retain(|it| !is_step(it));
+                    }
+                    (DataTask::Fetch { .. }, _) => facts.unfilled = Some(steps.collect()),
+                    (DataTask::Restore, _) => facts.unfilled = None,
+                }
+            }
             Input::Test(TestInput::Gone(_)) => drop(facts.trees.remove(&test)),
             Input::Test(TestInput::Exited(exit)) => {
                 facts.passed_tests += usize::from(*exit == Exit::SUCCESS)
@@ -132,6 +154,17 @@ impl World {
             }
             Effect::Check(Stage::Serving) => facts.owed.push(served()),
             Effect::Check(_) => facts.owed.push(examined()),
+            Effect::CopyData(owner, task) => {
+                assert!(!facts.trees.contains_key(&owner), "its data was touched while it ran");
+                assert!(facts.copying.replace(task).is_none(), "two copies at once");
+                assert!(
+                    task != DataTask::Save || facts.unfilled == Some(HashSet::new()),
+                    "half was saved"
+                );
+                let outcomes = [DataOutcome::NoCopy, DataOutcome::Copied, DataOutcome::Copied];
+                let pick = (facts.history.len() + facts.request_count as usize) % 3;
+                facts.owed.push(Input::Data(owner, outcomes[pick].clone()));
+            }
             Effect::Spawn(who) => self.spawn(who),
             Effect::Stop(who, mode) => self.stop(who, mode),
             Effect::Intervene(start, _) => {
@@ -143,6 +176,7 @@ impl World {
             Effect::Emit(Event::Cancelled(cause)) => facts.cancellation = Some(cause),
             Effect::Emit(Event::Failure(failure)) => facts.failures.push(failure),
             Effect::Emit(Event::ServiceReady { service, .. }) => {
+                facts.unfilled.iter_mut().for_each(|steps| steps.retain(|&it| it != service));
                 facts.ever_ready.insert(service);
                 facts.serving.insert(service);
                 facts.unmet.remove(&service);
@@ -164,6 +198,11 @@ impl World {
         assert!(who == Who::Test || self.facts.spawned.insert(who), "{who:?} was spawned twice");
         assert!(!self.facts.is_ending, "{who:?} was spawned during the teardown");
         assert!(self.needs(key).iter().all(|needed| self.facts.ever_ready.contains(needed)));
+        if let Some(owner) = self.rules.services.get(key).and_then(|it| it.data_of) {
+            let unfilled = self.facts.unfilled.as_ref().expect("it met data that is half there");
+            assert!(self.facts.copying.is_none(), "{who:?} was spawned during a copy");
+            assert!(key == owner || unfilled.contains(&key), "{who:?} ran on used data");
+        }
         let spawned = match who {
             Who::Service(start) => Input::Service(start, ServiceInput::Spawned(ids())),
             Who::Test => Input::Test(TestInput::Spawned(ids())),
@@ -226,6 +265,7 @@ impl World {
             KILL,
             RESTART,
             Action::Restart { kill: true },
+            Action::Reset { keeps_dependents: false },
             PAUSE,
             RESUME,
             RELOAD,
@@ -343,7 +383,7 @@ impl World {
 fn any_rules() -> impl Strategy<Value = Rules> {
     let role = prop::sample::select(vec![Role::Server, Role::Server, Role::Daemon, Role::Oneshot]);
     let services = prop::collection::vec((role, any::<u8>(), 0..4), 1..5);
-    (services, any::<bool>(), 0..6).prop_map(|(services, strict, kind)| {
+    (services, any::<[bool; 2]>(), 0..6).prop_map(|(services, [strict, has_data], kind)| {
         let mut rules =
             stack(&services.iter().map(|service| (service.0, &[][..])).collect::<Vec<_>>());
         for (index, (service, (_, needs, flag))) in
@@ -351,6 +391,12 @@ fn any_rules() -> impl Strategy<Value = Rules> {
         {
             service.after = (0..index).filter(|bit| needs >> bit & 1 == 1).collect();
             (service.autostart, service.may_exit) = (flag != 0, flag == 1);
+        }
+        // With the one-shots next to it, between which no other service can be.
+        let is_step = |it: &usize| rules.services[*it].role == Role::Oneshot;
+        if let Some(owner) = (0..rules.services.len()).find(|it| has_data && !is_step(it)) {
+            let end = (owner + 1..rules.services.len()).take_while(is_step).last().unwrap_or(owner);
+            rules.services[..=end].iter_mut().for_each(|it| it.data_of = Some(owner));
         }
         rules.run.strict = strict;
         match kind {

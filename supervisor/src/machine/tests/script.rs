@@ -38,6 +38,7 @@ pub fn stack(services: &[(Role, &[usize])]) -> Rules {
         autostart: true,
         may_exit: false,
         may_finish: false,
+        data_of: None,
         captures: false,
         kind: ServiceKind::Tree,
         reuse: ReuseRule::Never,
@@ -369,6 +370,7 @@ fn brief(effect: &Effect) -> Option<String> {
         Effect::Stop(who, StopMode::AlreadySignalled) => format!("await {}", name(who)),
         Effect::Stop(who, StopMode::Requested) => format!("look and stop {}", name(who)),
         Effect::Stop(who, StopMode::Kill) => format!("kill {}", name(who)),
+        Effect::CopyData(owner, task) => format!("{task:?} s{owner}"),
         Effect::SkipGrace => "skip grace".to_owned(),
         Effect::Check(Stage::Alive) => "examine".to_owned(),
         Effect::Check(Stage::Serving) => "check serving".to_owned(),
@@ -391,6 +393,7 @@ fn brief(effect: &Effect) -> Option<String> {
         Effect::Emit(Event::ServiceReady { after, .. }) => format!("ready in {after:?}"),
         Effect::Emit(_)
         | Effect::CheckListeners(..)
+        | Effect::NoteServer(_)
         | Effect::EndProbing(_)
         | Effect::AbandonCheck
         | Effect::Note(_)

@@ -1,0 +1,102 @@
+//! The key under which a service's filled data is cached: a digest of all that could shape it.
+
+use std::path::{Path, PathBuf};
+
+use neo_harness_runstate::internal::sys::repository_of;
+
+use super::baseline::scope_of;
+use super::named::Named;
+use super::setup::Setup;
+use super::snapshot::{Snapshot, digest};
+use super::staleness::is_written_report;
+use super::walk::{Kind, list};
+use crate::model::names::{DATA_PATHS, DATABASE_TOOLS, LOCKFILES, PROSE, TESTS, UTILITIES};
+use crate::plan::{Plan, Words, matcher};
+
+const MOST_IN_A_DIRECTORY: usize = 10_000;
+
+/// `members` are the service and its steps. The error says why there is no key.
+pub fn data_key(plan: &Plan, setup: &Setup, members: &[usize]) -> Result<u64, String> {
+    let root = &plan.checkout.root;
+    let mut listed = list(&scope_of(&plan.dir, root, setup))?;
+    listed.retain(|_, kind| *kind != Kind::Guide);
+    let [is_data, is_lockfile, is_prose, is_test] =
+        [DATA_PATHS, LOCKFILES, PROSE, TESTS].map(|it| matcher(it.iter()));
+    let (mut files, mut settings) = (Vec::new(), Vec::new());
+    for &member in members {
+        let (service, job) =
+            (&plan.services[member], plan.sketch(member).map_err(|it| it.to_string())?);
+        let (name, commands) = (&service.rules.name, service.commands());
+        let profile =
+            setup.profiles.iter().find(|it| it.name == *name).ok_or("its config has changed")?;
+        if service.rules.captures && profile.is_oneshot {
+            return Err(format!("{name} captures a value"));
+        }
+        if job.container.iter().any(|it| it.build.is_some()) {
+            return Err(format!("the image of {name} is built at each start"));
+        }
+        settings.push((name, &profile.settings, &profile.patterns));
+        let Named { files: named, directories, outputs, .. } = Named::by(&commands, &job);
+        let is_transient = |path: &PathBuf| {
+            path.starts_with(plan.dir.path()) || path.starts_with(plan.dir.users_path())
+        };
+        files.extend(
+            named
+                .into_iter()
+                .chain(outputs.into_iter().filter(|_| profile.is_oneshot))
+                .filter(|it| !is_transient(it)),
+        );
+        let own =
+            profile.patterns.as_ref().map(|all| matcher(all.iter().map(|(_, it)| it.as_str())));
+        let is_input = |dir: &&PathBuf| {
+            own.is_none() && !is_transient(dir) && (profile.is_container || dir.starts_with(root))
+        };
+        for dir in directories.iter().filter(is_input) {
+            files.extend(files_in(dir)?);
+        }
+        let runs_code = !profile.is_container && !commands.iter().all(is_installed);
+        let counts = |(path, kind): &(&PathBuf, &Kind)| match &own {
+            _ if **kind == Kind::Source && is_lockfile(path) => true,
+            Some(is_listed) => is_listed(path),
+            None if **kind == Kind::Listed => false,
+            None => {
+                profile.is_oneshot && is_data(path)
+                    || runs_code && !is_prose(path) && !is_test(path)
+            }
+        };
+        files.extend(listed.iter().filter(counts).map(|(path, _)| root.join(path)));
+    }
+    let may_be_report = |path: &PathBuf| {
+        path.extension().is_some_and(|it| it == "json" || it == "xml" || it == "html")
+    };
+    files.retain(|path| !(may_be_report(path) && is_written_report(path)));
+    let place = (repository_of(root).unwrap_or(root.clone()), env!("CARGO_PKG_VERSION"));
+    Ok(digest((
+        place,
+        settings,
+        plan.given_to(members),
+        Snapshot::digest_of(root, files.into_iter()),
+    )))
+}
+
+fn is_installed(command: &Words) -> bool {
+    command.stop_signal().is_some()
+        || [UTILITIES, DATABASE_TOOLS].iter().any(|it| it.contains(command.program()))
+}
+
+/// All of them, since a command that names a directory may read what git ignores.
+fn files_in(dir: &Path) -> Result<Vec<PathBuf>, String> {
+    let walk = ignore::WalkBuilder::new(dir)
+        .standard_filters(false)
+        .filter_entry(|it| it.file_name() != ".git")
+        .build();
+    let files = Vec::from_iter(
+        walk.flatten().take(MOST_IN_A_DIRECTORY + 1).map(ignore::DirEntry::into_path),
+    );
+    match files.len() > MOST_IN_A_DIRECTORY {
+        true => {
+            Err(format!("{} has over 10,000 files; list what counts in `sources`", dir.display()))
+        }
+        false => Ok(files),
+    }
+}
