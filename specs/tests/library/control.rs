@@ -419,7 +419,7 @@ fn reset_puts_the_seeded_data_back() {
     let api = Service::shell("api", "fixture api listen").auto_port();
     let api = api.data("${NEO_HARNESS_TMP}/d", ["seed"], false);
     let stack = Stack::builder().service(api).service(seed).start().unwrap();
-    let users = format!("{}/d/users", stack.env()["NEO_HARNESS_TMP"]);
+    let users = format!("{}/d/users", stack.env().find(|it| it.0 == "NEO_HARNESS_TMP").unwrap().1);
     write(&users, "");
     stack.reset("api").unwrap();
     assert_eq!(read(users), "ada\n");

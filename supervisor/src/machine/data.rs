@@ -26,7 +26,6 @@ impl Services {
         let members = Vec::from_iter(self.members(owner));
         let (all, service) = (|| members.iter().map(|&it| &self.all[it]), &self.all[owner]);
         let has_lost_one = all().any(|it| !it.is_up() && !it.is_coming());
-        let is_step_due = all().any(|it| it.id.service != owner && it.is_coming());
         let next = match service.data {
             Data::Absent { is_first } if all().any(is_waiting) => {
                 return self.gather(owner, is_first, out);
@@ -37,9 +36,7 @@ impl Services {
                 self.all[owner].start_anew(out);
                 Data::Stopping
             }
-            Data::Absent { .. } | Data::Filling | Data::Copying(_) => return false,
-            // A step never runs on used data.
-            _ if is_step_due => Data::Absent { is_first: false },
+
             Data::Stopping if is_waiting(service) && service.has_stopped_cleanly => {
                 Data::Copying(DataTask::Save)
             }
@@ -49,7 +46,7 @@ impl Services {
                 Data::Unsaved
             }
             Data::Outdated if is_waiting(service) => Data::Copying(DataTask::Restore),
-            Data::Stopping | Data::Outdated | Data::Saved | Data::Unsaved => return false,
+            _ => return false,
         };
         self.all[owner].set_data(next, out);
         true

@@ -376,15 +376,19 @@ impl OpenRequest {
         let named: Vec<_> =
             self.named.iter().copied().filter(|service| !is_running(service)).collect();
         for &owner in &self.replaces {
-            let data = &mut services.all[owner].data;
-            *data = match (self.action, *data) {
-                (Action::Reset { .. }, Data::Saved | Data::Outdated) => Data::Outdated,
-                (_, absent @ Data::Absent { .. }) => absent,
-                _ => Data::Absent { is_first: false },
-            };
+            services.all[owner].data.discard(matches!(self.action, Action::Reset { .. }));
         }
         self.pending = named;
         services.complete(&mut self.pending);
+        for &step in &self.pending {
+            let service = &services.all[step];
+            // A step never runs on used data.
+            if let Some(owner) =
+                service.rules.data_of.filter(|&owner| owner != step && !service.is_coming())
+            {
+                services.all[owner].data.discard(false);
+            }
+        }
         for &service in &self.pending {
             services.all[service].command(Command::Start { is_requested: true }, out);
         }

@@ -61,7 +61,8 @@ impl Services {
         loop {
             let owners = wanted.iter().filter_map(|&it| Some((it, self.all[it].rules.data_of?)));
             let is_due = |&(it, owner): &(usize, usize)| {
-                it != owner || matches!(self.all[owner].data, Data::Absent { .. })
+                it != owner && !self.all[it].is_coming()
+                    || matches!(self.all[owner].data, Data::Absent { .. })
             };
             let members = owners.filter(is_due).flat_map(|(_, owner)| self.members(owner));
             let mut more = Vec::from_iter(self.missing_needs(wanted).into_iter().chain(members));

@@ -200,7 +200,10 @@ impl Reader<'_> {
             after: needs(service).collect(),
             patterns: source_patterns(service, &self.base, root)?,
             settings: self.settings(
-                format!("{:?}", (own, env, path, spare, on_crash)),
+                format!(
+                    "{:?}",
+                    (own, env, Vec::from_iter(path.iter().flat_map(At::items)), spare, on_crash)
+                ),
                 &service.env_file,
                 service.port.is_some(),
             )?,

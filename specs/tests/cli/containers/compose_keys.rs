@@ -155,5 +155,6 @@ fn edit_of_the_file_or_a_build_context_makes_its_service_stale() {
     write("web/Dockerfile", "FROM local/busybox\nRUN echo broken step; false");
     harness("test").exits(125).says("its image was not built").says("broken step");
     harness("down").exits(125);
-    assert_all_gone();
+    // Without BuildKit, a failed build leaves its last container.
+    assert!(at_engine().iter().all(|name| !name.starts_with("neo-harness")));
 }

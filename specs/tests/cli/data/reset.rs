@@ -143,8 +143,10 @@ fn container_is_reset_made_anew_and_cached() {
     harness("test").exits(0).prints_lines(&["bob"]);
     harness("down").exits(0);
     harness("run").exits(0).prints_lines(&["bob"]).says("from the cache");
-    shell("docker create --name a local/postgres; docker commit a local/postgres; docker rm -v a")
-        .exits(0);
+    shell(
+        "docker create --name db local/postgres; docker commit db local/postgres; docker rm -v db",
+    )
+    .exits(0);
     harness("run").exits(0).prints_lines(&["bob"]).omits("from the cache");
     shell("docker ps -aq; docker volume ls -q").exits(0).prints_lines(&[]);
 }

@@ -81,6 +81,19 @@ pub enum Data {
     Outdated,
 }
 
+impl Data {
+    /// What is there will be replaced, by the copy if there is one and it `restores`.
+    pub fn discard(&mut self, restores: bool) {
+        *self = match *self {
+            Self::Saved | Self::Outdated | Self::Copying(DataTask::Restore) if restores => {
+                Self::Outdated
+            }
+            absent @ Self::Absent { .. } => absent,
+            _ => Self::Absent { is_first: false },
+        };
+    }
+}
+
 #[derive(Debug)]
 pub struct Service {
     /// Only of a service that has that key.
