@@ -244,6 +244,12 @@ impl World {
         };
         match (action, &named[..], answer.problems.is_empty()) {
             (Action::Stop { .. }, [service], true) => assert!(!facts.trees.contains_key(service)),
+            // A request about one member of some data is about all of them.
+            (Action::Start | Action::Restart { .. }, [service], true)
+                if self.rules.services[*service].data_of.is_some() =>
+            {
+                assert!(facts.ever_ready.contains(service))
+            }
             (Action::Start | Action::Restart { .. }, [service], true) => {
                 assert!(facts.serving.contains(service))
             }
