@@ -143,8 +143,11 @@ impl AttachedRun {
             Stage::Alive => examine_all(services, when),
         };
         if matches!(stage, Stage::BeforeTest | Stage::Alive) {
-            failures
-                .extend(taken_ports(services, &[info.launcher, std::process::id().cast_signed()]));
+            failures.extend(taken_ports(
+                services,
+                &[info.launcher, std::process::id().cast_signed()],
+                info.is_isolated,
+            ));
         }
         let spawn_of = |failure: &Failure| {
             services.iter().find(|it| failure.service.as_ref() == Some(&it.name))?.spawn

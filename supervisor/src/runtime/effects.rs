@@ -167,7 +167,8 @@ impl Runtime {
         let views: Vec<_> = self.machine.views().cloned().collect();
         // The tests of a run that is shared or detached have launchers, and checks, of their own.
         let has_had_tests = !self.info.is_shared && !self.info.detached;
-        let taken = has_had_tests.then(|| taken_ports(&views, &[self.info.launcher]));
+        let taken = has_had_tests
+            .then(|| taken_ports(&views, &[self.info.launcher], self.info.is_isolated));
         self.inbox.push(match &mut self.attached_to {
             Some(run) => Input::Observed(run.observe(stage).into()),
             None => {

@@ -20,6 +20,15 @@ fn pause_freezes_the_server_and_stop_removes_it() {
 }
 
 #[test]
+fn stranger_on_the_port_of_a_stopped_container_fails_the_run() {
+    world!(engine: "redis");
+    config(REDIS);
+    run_script("--isolate", "neo-harness stop cache").exits(0);
+    let test = "neo-harness stop cache; docker run -d -p $CACHE_PORT:6379 local/redis";
+    run_script("", test).exits(125).says("another process has taken");
+}
+
+#[test]
 fn kill_is_a_crash_that_keeps_only_what_is_in_a_volume() {
     world!(engine: "redis");
     config(REDIS);

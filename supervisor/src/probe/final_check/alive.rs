@@ -78,18 +78,21 @@ pub fn examine_all(services: &[ServiceView], when: When) -> Vec<Failure> {
 
 /// A failure for each stopped service on whose port a stranger could have answered the tests.
 /// `launchers` are those of the run and of the tests, which may stand in for the service themselves.
-pub fn taken_ports(services: &[ServiceView], launchers: &[i32]) -> Vec<Failure> {
+pub fn taken_ports(services: &[ServiceView], launchers: &[i32], is_isolated: bool) -> Vec<Failure> {
     let is_involved = |pid| {
         ancestors(pid).iter().any(|it| launchers.contains(it))
             || launchers.iter().any(|&launcher| ancestors(launcher).contains(&pid))
     };
     let taken = |service: &ServiceView| {
-        let (place, holder) = first_taken(&unvisited_ports(service, &[]), false)?;
+        let (place, holder) =
+            first_taken(&unvisited_ports(service, &[]), service.kind == ServiceKind::Container)?;
         let is_stranger = holder.as_ref().is_none_or(|holder| !is_involved(holder.pid));
         is_stranger.then(|| Failure::taken_while_stopped(&service.name, &place, holder.as_ref()))
     };
-    let is_stopped =
-        |it: &&ServiceView| it.state == ServiceState::Stopped && it.kind == ServiceKind::Tree;
+    // In a private network, the run's relay stays on a container's ports.
+    let is_ours =
+        |kind| kind == ServiceKind::Tree || kind == ServiceKind::Container && !is_isolated;
+    let is_stopped = |it: &&ServiceView| it.state == ServiceState::Stopped && is_ours(it.kind);
     services.iter().filter(is_stopped).filter_map(taken).collect()
 }
 
