@@ -82,7 +82,7 @@ pub enum Command {
     #[command(after_help = "The run's own --grace, --timeout and --strict replace the defaults.")]
     Exec(Box<ExecArgs>),
     /// Hold a stack for a test runner's plugin, and tell of it in lines of JSON
-    #[command(after_help = CLIENT_NOTES)]
+    #[command(hide = true, after_help = CLIENT_NOTES)]
     Client(Box<ClientArgs>),
     /// Start services of a live run, and what they need; return once they are ready
     Start(WhichServices),

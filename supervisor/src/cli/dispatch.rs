@@ -7,7 +7,7 @@ use super::output::{CommandResult, obey_force_color, print_lines, report_error};
 use super::request::{StopArgs, request, restart, signal};
 use super::usage::explain_usage;
 use super::{
-    brief, check, client, describe, down, env, hooks, logs, run, status, sweep, up, which_run,
+    brief, check, client, describe, down, env, help, hooks, logs, run, status, sweep, up, which_run,
 };
 use crate::config::{Checkout, Lookup};
 use crate::model::{Action, Intervention};
@@ -21,7 +21,7 @@ pub fn main() -> ! {
     relay::enter_if_asked();
     obey_force_color();
     std::process::exit(match Cli::try_parse() {
-        Err(error) => explain_usage(&error),
+        Err(error) => explain_usage(&help::with_groups(error)),
         Ok(cli) => {
             let json = cli.command.fails_in_json();
             dispatch(cli).unwrap_or_else(|error| report_error(&*error, json))

@@ -8,6 +8,7 @@ mod describe;
 mod dispatch;
 mod down;
 mod env;
+mod help;
 mod hooks;
 mod logs;
 mod options;

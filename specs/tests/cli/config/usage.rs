@@ -108,7 +108,9 @@ fn longest_durations_do_not_overflow() {
 #[test]
 fn help_version_and_completions_go_to_stdout() {
     world!();
-    harness("--help").exits(0).prints("sweep");
+    let help = harness("--help").exits(0).stdout;
+    assert!(help.contains("Set up and test:\n  init ") && help.contains("--state-dir"), "{help}");
+    assert!(help.contains("  sweep ") && !help.contains("client"), "{help}");
     harness("run --help").exits(0).prints("--ready");
     harness("--version").exits(0).prints("neo-harness");
     harness("completions bash").exits(0).prints("--ready-timeout");
