@@ -19,6 +19,7 @@ mod state;
 mod stop;
 mod streams;
 mod supervise;
+mod tee;
 mod times;
 mod watcher;
 

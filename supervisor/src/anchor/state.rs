@@ -14,6 +14,7 @@ use super::launcher::Launcher;
 use super::notes::Notes;
 use super::protocol::{Message, Order};
 use super::streams::Streams;
+use super::tee::Tee;
 use crate::model::{Exec, Exit, Job, RUNNER_TRACKING_ID};
 use crate::probe::await_settled;
 use crate::sys::SignalQueue;
@@ -63,6 +64,7 @@ pub struct Anchor<'a> {
     pub launcher: &'a mut Launcher,
     pub signals: &'a SignalQueue,
     pub streams: Option<Streams>,
+    pub tee: Option<Tee>,
     pub notes: Notes,
     pub signal_setup: SignalSetup,
     /// `None` once it has been reaped.
@@ -107,22 +109,27 @@ impl Anchor<'_> {
         let env: Vec<_> =
             variables.filter(|variable| !is_withheld(variable)).chain(notify).collect();
         let held_stdin = streams.and_then(Streams::held_stdin).filter(|_| is_program);
-        let output = streams.map(Streams::output);
+        let outputs = streams.map(|streams| [streams.output(); 2]);
+        let outputs = outputs.or_else(|| self.tee.as_ref()?.ends());
+        let [stdout, stderr] = outputs.unwrap_or([stdio::stdout(), stdio::stderr()]);
         Child::spawn(&SpawnSpec {
             program: &exec.program,
             argv: &exec.argv.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
             env: &env,
             cwd: Some(&self.job.cwd),
-            descriptors: &[
-                held_stdin.unwrap_or(stdio::stdin()),
-                output.unwrap_or(stdio::stdout()),
-                output.unwrap_or(stdio::stderr()),
-            ],
+            descriptors: &[held_stdin.unwrap_or(stdio::stdin()), stdout, stderr],
             grouping,
             user: self.job.user.as_ref(),
             death_signal: Some(self.job.stop.signal),
             signals: self.signal_setup,
         })
+    }
+
+    /// A test is not over until its reader has all of its output.
+    pub fn pass_output_on(&mut self) {
+        if let Some(tee) = &mut self.tee {
+            tee.catch_up(self.launcher, self.stop_request != StopRequest::None);
+        }
     }
 
     pub fn report_deaths(&mut self, state: &mut AnchorState) {
@@ -164,6 +171,7 @@ impl Anchor<'_> {
         if self.program.take_if(is_it).is_some() {
             // Its last output must be in the log before anyone hears of its end.
             self.streams.iter_mut().for_each(|streams| streams.pump(self.launcher));
+            self.pass_output_on();
             self.launcher.tell(&Message::Exited(exit));
         } else if let AnchorState::StopCommand { child, .. } = state
             && child.take_if(is_it).is_some()

@@ -14,6 +14,7 @@ use super::notes::Notes;
 use super::protocol::{Message, Order};
 use super::state::{Anchor, AnchorState, StopRequest};
 use super::streams::Streams;
+use super::tee::Tee;
 use crate::model::{Intervention, Job, describe_process, listing};
 use crate::sys::{self, SignalQueue};
 
@@ -33,6 +34,8 @@ pub fn supervise(
     let mut anchor = Anchor {
         notes: Notes::open(&job),
         streams: job.capture.as_ref().map(|capture| Streams::open(capture, user)).transpose()?,
+        // The test can do without the copy.
+        tee: job.tee.as_ref().and_then(|capture| Tee::open(capture).ok()),
         signal_setup,
         job,
         launcher,
@@ -83,6 +86,7 @@ impl Anchor<'_> {
                 (self.is_empty, self.stop_request) = (true, StopRequest::Stop);
             }
         }
+        self.tee.iter_mut().for_each(Tee::close_ends);
         if self.streams.is_none() {
             let _ = sys::release_standard_streams();
         }
@@ -102,9 +106,12 @@ impl Anchor<'_> {
         let exit = self.launcher.exit.as_ref().map(AsFd::as_fd);
         let orders = exit.and(Some(self.launcher.channel.as_fd()));
         let [output, notify] = self.streams.as_ref().map_or([None; 2], Streams::sources);
-        let sources = [output, notify, Some(self.signals.as_fd()), orders, exit];
-        let ready = readable_among_or_room_in(&sources, backlog, deadline);
+        let [stdout, stderr] = self.tee.as_ref().map_or([None; 2], Tee::sources);
+        let sources = [output, notify, Some(self.signals.as_fd()), orders, exit, stdout, stderr];
+        let sink = backlog.or_else(|| self.tee.as_ref()?.awaited_sink());
+        let ready = readable_among_or_room_in(&sources, sink, deadline);
         self.notes.still_alive();
+        self.tee.iter_mut().for_each(Tee::pump);
         if let Some(streams) = &mut self.streams {
             if ready[0] {
                 streams.pump(self.launcher);
@@ -188,6 +195,9 @@ impl Anchor<'_> {
 
     fn finish(mut self, outcome: StopOutcome) {
         let mut state = AnchorState::Done(outcome.clone());
+        self.pass_output_on();
+        // Its reader waits for the end, and the anchor may have to stay.
+        self.tee = None;
         self.stop_request = self.stop_request.max(StopRequest::Stop);
         if !self.is_empty {
             self.take_signals(&mut state);

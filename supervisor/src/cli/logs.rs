@@ -4,19 +4,20 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use neo_harness_runstate::internal::model::{Controller, FORMAT_VERSION};
+use neo_harness_runstate::internal::model::{Controller, FORMAT_VERSION, Role};
 use neo_harness_runstate::internal::store::RunView;
 use regex::bytes::Regex;
 
 use super::options::WhichRun;
-use super::output::{CommandResult, complain, print_bytes, print_json};
+use super::output::{CommandResult, complain, print_bytes, print_json, print_json_line};
 use crate::config::values;
 use crate::control::taken_by_library;
 use crate::logs::{Follower, Line, LineSearch, MergedLogs, NoLine, TimedLog};
 use crate::model::{
-    Conclusion, ErrorReport, Failure, HARNESS_FAILED, Kind, TIMED_OUT, is_github_actions, plain,
+    Conclusion, ErrorReport, Failure, HARNESS_FAILED, Kind, LogMark, TIMED_OUT, is_github_actions,
+    plain,
 };
-use crate::report::warn;
+use crate::report::{sections, warn};
 use crate::session::{LogSource, Workspace};
 
 /// How often `--follow` looks for more.
@@ -54,11 +55,17 @@ pub struct LogsArgs {
     /// How long --until waits before it exits 124 [default: 30s]
     #[arg(long, value_name = "D", requires = "until", value_parser = values::duration)]
     timeout: Option<Duration>,
+    /// For a test runner's plugin: the excerpts for a failed test that began at these offsets
+    #[arg(long, hide = true, value_name = "SERVICE=BYTES", value_parser = mark)]
+    excerpt: Vec<(String, u64)>,
     #[command(flatten)]
     which: WhichRun,
 }
 
 pub fn logs(here: &Workspace, args: &LogsArgs) -> CommandResult {
+    if !args.excerpt.is_empty() {
+        return print_excerpts(here, args);
+    }
     let only = args.services.as_slice();
     match (&args.until, args.offset, only) {
         (Some(_), _, [_, _, ..]) | (_, Some(_), [_, _, ..]) => {
@@ -83,6 +90,21 @@ pub fn logs(here: &Workspace, args: &LogsArgs) -> CommandResult {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(cause.into()),
         _ => Ok(0),
     }
+}
+
+fn print_excerpts(here: &Workspace, args: &LogsArgs) -> CommandResult {
+    let journal = here.journal_meant(&args.which.choice())?;
+    let view = journal.view();
+    LogSource::live(here, view, &[])?.await_rest();
+    let mark = |(name, offset): &(String, u64)| {
+        let service = view.services.iter().find(|service| service.name == *name)?;
+        // A step that has ended well has got over its errors.
+        let service_began = if service.role == Role::Oneshot { *offset } else { service.log_start };
+        let (service, log) = (name.clone(), service.log.clone());
+        Some(LogMark { service, log, service_began, test_began: *offset })
+    };
+    let marks: Vec<_> = args.excerpt.iter().filter_map(mark).collect();
+    print_json_line(&serde_json::json!({"sections": sections(&marks)}))
 }
 
 fn print_in_turn(source: &LogSource, args: &LogsArgs) -> io::Result<()> {
@@ -191,6 +213,11 @@ impl LogsArgs {
             _ => format!("{time}{service} | {}", plain(text)),
         }
     }
+}
+
+fn mark(text: &str) -> Result<(String, u64), &'static str> {
+    let parsed = text.rsplit_once('=').and_then(|(name, at)| Some((name.into(), at.parse().ok()?)));
+    parsed.ok_or("write a service and an offset, like api=120")
 }
 
 /// It is rounded down to the millisecond, within which all output has one time.

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::exit::Exit;
 use super::failure::{Failure, HARNESS_FAILED, TIMED_OUT};
 use super::occupant::Occupant;
-use super::request::{Action, LogPart, RequestId};
+use super::request::{Action, RequestId};
 use super::wait::Wait;
 
 /// One start of one service.
@@ -35,6 +35,16 @@ pub struct Spawned {
     pub spawn: SpawnId,
     pub pgid: i32,
     pub pid: i32,
+}
+
+/// Where a service's log stood when a test began.
+#[derive(Clone, Debug)]
+pub struct LogMark {
+    pub service: String,
+    pub log: PathBuf,
+    /// The offset of its latest start. An earlier one's errors may be those of older code.
+    pub service_began: u64,
+    pub test_began: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -83,8 +93,10 @@ pub enum Event {
     /// A test is about to be spawned. Each service that outlasts its start is named, with how far
     /// its log has come. For an `exec`, they are those of the run that it is attached to.
     TestPrepared {
-        logs: Vec<(String, LogPart)>,
+        logs: Vec<LogMark>,
     },
+    /// What the test runs, as a person would type it, without secrets.
+    TestCommand(String),
     /// The test with this index is next. Until the next such event, `Who::Test` is this one.
     TestBegins(usize),
     /// It has ended by itself, timed out or could not be run.

@@ -35,6 +35,8 @@ pub struct Job {
     pub env: Vec<u8>,
     /// Without it, the program gets the anchor's standard streams.
     pub capture: Option<Capture>,
+    /// Where to keep a copy of what goes to those streams.
+    pub tee: Option<Capture>,
     /// The launcher's group, for a test at a terminal.
     pub join_group: Option<i32>,
     /// What the launcher ignores, and so has passed on to the anchor.

@@ -21,7 +21,7 @@ mod warning;
 pub use conclusion::{Conclusion, ErrorReport};
 pub use container::{Build, Container, Mount, MountSource, Publication, read_frames};
 pub use data::{DataPlace, DataTask};
-pub use event::{Cancellation, Ending, Event, Outcome, Spawned, StartId, Who};
+pub use event::{Cancellation, Ending, Event, LogMark, Outcome, Spawned, StartId, Who};
 pub use exit::{Exit, signal_name};
 pub use failure::{
     DEFAULT_SUITE, Failure, HARNESS_FAILED, Heard, Kind, ProbeAnswer, TIMED_OUT, describe_process,

@@ -202,6 +202,12 @@ impl Plan {
         self.dir.path().join(format!("{spawn}.probe"))
     }
 
+    /// Where the copy of a test's output goes, and its times. No service's log can be there.
+    pub fn test_output(&self, index: usize) -> (PathBuf, PathBuf) {
+        let dir = self.dir.path().join("tests");
+        (dir.join(format!("{index}.log")), dir)
+    }
+
     /// Binds every child and throws the result away, so that errors come before any spawn.
     pub(super) fn check_children(&self) -> Result<(), ConfigError> {
         let (spawn, token) = (SpawnId::mint(), Random.next_token());
@@ -263,6 +269,7 @@ impl Plan {
             user: child.context.user.as_ref().map(|user| user.credentials.clone()),
             env,
             capture: None,
+            tee: None,
             join_group: None,
             ignored: IgnoredSignals::default(),
             stop,

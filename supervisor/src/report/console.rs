@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::logs::Follower;
-use crate::model::{LogPart, brief_duration, plain};
+use crate::model::{LogMark, brief_duration, plain};
 
 const REDRAW: Duration = Duration::from_millis(100);
 const MOST_LIVE_LINES: usize = 12;
@@ -123,10 +123,12 @@ impl Console {
     }
 
     /// Copies what these services write from now on, until `end_polling`.
-    pub fn poll(&mut self, logs: &[(String, LogPart)]) {
+    pub fn poll(&mut self, logs: &[LogMark]) {
         self.update(|work| {
-            for (service, (name, LogPart { path, start })) in logs.iter().enumerate() {
-                let new = || (format!("{name} |"), Follower::new(path.clone()).starting_at(*start));
+            for (service, LogMark { service: name, log, test_began, .. }) in logs.iter().enumerate()
+            {
+                let new =
+                    || (format!("{name} |"), Follower::new(log.clone()).starting_at(*test_began));
                 work.followers.entry(service).or_insert_with(new);
             }
             work.is_polling = true;

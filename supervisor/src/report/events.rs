@@ -69,6 +69,7 @@ pub fn line(event: &Event, summary: &Summary) -> Option<String> {
         | Event::AllReady
         | Event::Released
         | Event::TestPrepared { .. }
+        | Event::TestCommand(_)
         | Event::TestBegins(_)
         | Event::TestJudged(_)
         | Event::Output { .. }

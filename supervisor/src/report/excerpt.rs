@@ -109,27 +109,26 @@ impl Excerpt {
         self.errors.span.is_some()
     }
 
+    pub fn cause(&self) -> Option<String> {
+        self.errors.cause()
+    }
+
     /// Whether it said nothing before it was stopped.
     pub fn is_silent(&self) -> bool {
         self.tail.is_empty() && !self.is_error_while_stopping
     }
 
     pub fn quote(&self, name: &str, room: Room) -> Quote {
-        let row = |row: &Row| match row {
-            // JUnit's writer drops tabs, with which Java and Go indent their frames.
-            Row::Quoted(line) => format!("\n  {name} | {}", line.replace('\t', "    ")),
-            Row::Note(note) => format!("\n  {name} … {note}"),
-        };
-        let last = |lines: &[String], count: usize| -> String {
+        let last = |lines: &[String], count: usize| {
             let lines = lines.iter().skip(lines.len().saturating_sub(count));
-            lines.map(|line| row(&Row::Quoted(line.clone()))).collect()
+            quote_rows(name, &lines.cloned().map(Row::Quoted).collect::<Vec<_>>())
         };
         let is_tail_enough = !self.has_errors()
             || (self.lines_from_errors.is_some_and(|lines| lines <= room.tail)
                 && !self.errors.has_repeats());
         let mut text = match is_tail_enough {
             true => last(&self.tail, room.tail),
-            false => self.errors.rows(room.errors).iter().map(row).collect(),
+            false => quote_rows(name, &self.errors.rows(room.errors)),
         };
         let after_errors = if is_tail_enough { 0 } else { self.lines_after_errors };
         for (label, lines) in [
@@ -147,11 +146,25 @@ impl Excerpt {
 
 impl Quote {
     pub fn introduce(&self, log: &Path) -> String {
+        self.heading(log) + &self.text
+    }
+
+    pub fn heading(&self, log: &Path) -> String {
         let what = if self.has_errors { "errors" } else { "last lines" };
         match self.text.as_str() {
             "" => "it printed nothing".to_owned(),
-            lines if is_cut(log) => format!("{what} below; more in {}{lines}", log.display()),
-            lines => format!("{what} below; all of it in {}{lines}", log.display()),
+            _ if is_cut(log) => format!("{what} below; more in {}", log.display()),
+            _ => format!("{what} below; all of it in {}", log.display()),
         }
     }
+}
+
+/// Each after a line break, and behind the service's name.
+pub fn quote_rows(name: &str, rows: &[Row]) -> String {
+    let row = |row: &Row| match row {
+        // JUnit's writer drops tabs, with which Java and Go indent their frames.
+        Row::Quoted(line) => format!("\n  {name} | {}", line.replace('\t', "    ")),
+        Row::Note(note) => format!("\n  {name} … {note}"),
+    };
+    rows.iter().map(row).collect()
 }

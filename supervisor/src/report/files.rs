@@ -1,7 +1,7 @@
 //! The reports that go to files.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -124,6 +124,11 @@ impl ReportFiles {
         if self.wants_page() {
             self.page = Page::new(info, plan);
         }
+    }
+
+    /// A test at a terminal must keep it, so there its output cannot be copied.
+    pub fn wants_test_output(&self) -> bool {
+        self.wants_page() && !io::stdout().is_terminal()
     }
 
     fn wants_page(&self) -> bool {

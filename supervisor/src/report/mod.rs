@@ -1,5 +1,6 @@
 //! Reports. Each is a fold over the one event stream, most of them by way of the summary.
 
+mod blocks;
 mod console;
 mod document;
 mod errors;
@@ -10,6 +11,7 @@ mod github;
 mod html;
 mod junit;
 mod overwrite;
+mod sections;
 mod summary;
 mod terminal;
 mod window;
@@ -19,5 +21,6 @@ pub use document::{Report, ServiceReport, TestReport};
 pub use excerpt::explain_problem;
 pub use files::{ReportFiles, ReportPaths};
 pub use overwrite::is_report;
+pub use sections::sections;
 pub use summary::Summary;
 pub use terminal::{Terminal, Verbosity, warn};

@@ -11,7 +11,7 @@ use mio::Registry;
 use neo_harness_runstate::TokenSource;
 use neo_harness_runstate::internal::engine::Resources;
 use neo_harness_runstate::internal::model::{Nonce, PidScope, RecordDetails, SpawnId, StopOutcome};
-use neo_harness_runstate::internal::store::LockedRun;
+use neo_harness_runstate::internal::store::{LockedRun, times_path};
 use neo_harness_runstate::internal::sys::{IgnoredSignals, SpawnError, SpawnStep};
 
 use super::adoption::Adoption;
@@ -21,7 +21,7 @@ use super::relay::Relay;
 use super::spawner::{AnchorSpec, Spawner};
 use crate::anchor::Order;
 use crate::config::{Wait, env_file};
-use crate::model::{Failure, Job, Kind, StartId, Who, hide_secrets, shortened};
+use crate::model::{Capture, Failure, Job, Kind, StartId, Who, hide_secrets, shortened};
 use crate::plan::{COMMAND, Plan, PreparedChild};
 use crate::sys;
 
@@ -38,6 +38,7 @@ pub struct Children {
     pub tokens: Box<dyn TokenSource>,
     /// Whether every piece of service output is an event.
     pub follow_output: bool,
+    pub copies_test_output: bool,
     /// The services whose logs are to be cut down at the end.
     pub long_logs: BTreeSet<usize>,
     registry: Registry,
@@ -64,6 +65,7 @@ impl Children {
             spawner: Spawner::new(run.dir.id())?,
             network: None,
             follow_output: false,
+            copies_test_output: false,
             long_logs: BTreeSet::new(),
             registry: registry.try_clone()?,
             ignored: IgnoredSignals::own(),
@@ -104,7 +106,8 @@ impl Children {
         }
     }
 
-    pub fn spawn_test(&mut self, index: usize) -> io::Result<()> {
+    /// Returns its command, as it may be shown.
+    pub fn spawn_test(&mut self, index: usize) -> io::Result<String> {
         let bin = self.run.dir.path().join("bin");
         let provide_command = || {
             if bin.is_dir() {
@@ -115,7 +118,14 @@ impl Children {
             Some(bin)
         };
         let child = self.plan.bind_test(index, self.tokens.next_token(), provide_command);
-        self.spawn(Task::Child(Who::Test), child.map_err(io::Error::other)?)
+        let mut child = child.map_err(io::Error::other)?;
+        let (log, dir) = self.plan.test_output(index);
+        if self.copies_test_output && std::fs::create_dir_all(&dir).is_ok() {
+            let times = times_path(&dir, &log).into();
+            child.job.tee = Some(Capture { log: log.into(), times, ..Capture::default() });
+        }
+        let command = hide_secrets(&child.job.exec.to_shell_text());
+        self.spawn(Task::Child(Who::Test), child).map(|()| command)
     }
 
     pub fn spawn_service(&mut self, start: StartId, child: PreparedChild) -> io::Result<()> {

@@ -42,9 +42,12 @@ impl Runtime {
                     Some(run) => test_prepared(run.view().services.iter()),
                     None => test_prepared(machine.views()),
                 });
-                if let Err(cause) = children.spawn_test(machine.latest_test()) {
-                    inbox.push(Input::Failed(Failure::not_started(None, cause)));
-                    inbox.push(Input::Test(TestInput::Gone(StopOutcome::default())));
+                match children.spawn_test(machine.latest_test()) {
+                    Ok(command) => observer(&Event::TestCommand(command)),
+                    Err(cause) => {
+                        inbox.push(Input::Failed(Failure::not_started(None, cause)));
+                        inbox.push(Input::Test(TestInput::Gone(StopOutcome::default())));
+                    }
                 }
             }
             Effect::TakeExports(start) => {

@@ -78,7 +78,7 @@ impl Runtime {
         mut plan: Plan,
         run: LockedRun,
         info: RunInfo,
-        RunOptions { work, mode, adoption, tokens, follow_output, .. }: RunOptions,
+        RunOptions { work, mode, adoption, tokens, follow_output, copies_test_output, .. }: RunOptions,
         triggers: &mut Triggers,
     ) -> io::Result<Self> {
         let attached_to = match work {
@@ -115,6 +115,7 @@ impl Runtime {
         };
         let mut children = Children::new(plan, run, adoption, tokens, registry)?;
         children.follow_output = follow_output;
+        children.copies_test_output = copies_test_output;
         let attached = attached_to.as_ref().map(|run| Attached::new(run.view(), run.purpose));
         Ok(Self {
             machine: Machine::new(rules, views, attached),

@@ -7,12 +7,15 @@ use neo_harness_runstate::internal::model::{Role, ServiceView};
 use neo_harness_runstate::internal::store::{RunDir, RunView, is_cut};
 
 use crate::logs::log_length;
-use crate::model::{Event, LogPart};
+use crate::model::{Event, LogMark};
 
 /// It comes before the spawn, so an anchor that is behind adds lines and never loses one.
 pub(super) fn test_prepared<'a>(services: impl Iterator<Item = &'a ServiceView>) -> Event {
-    let log = |ServiceView { name, log, .. }: &ServiceView| {
-        (name.clone(), LogPart { path: log.clone(), start: log_length(log) })
+    let log = |ServiceView { name, log, log_start, .. }: &ServiceView| LogMark {
+        service: name.clone(),
+        log: log.clone(),
+        service_began: *log_start,
+        test_began: log_length(log),
     };
     Event::TestPrepared { logs: services.filter(|it| it.role != Role::Oneshot).map(log).collect() }
 }

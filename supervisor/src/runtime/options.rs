@@ -34,6 +34,8 @@ pub struct RunOptions {
     pub tokens: Box<dyn TokenSource>,
     /// Whether every piece of service output is an event.
     pub follow_output: bool,
+    /// Whether the tests' own output is wanted in a log too.
+    pub copies_test_output: bool,
     /// Whether a client will run its tests again and again, and so needs its own run refreshed.
     pub is_watched: bool,
 }
@@ -48,6 +50,7 @@ impl RunOptions {
             adoption: None,
             tokens: Box::new(Random),
             follow_output: false,
+            copies_test_output: false,
             is_watched: false,
         }
     }

@@ -106,6 +106,7 @@ fn begin(
         }
     };
     terminal.verbosity.stream = options.follow_output;
+    options.copies_test_output = files.wants_test_output();
     options.adoption = Some(Adoption::begin().map_err(cannot_begin)?);
     // That takes a process with one thread.
     let changes_network = options.work.changes_network();

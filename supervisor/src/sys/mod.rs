@@ -32,7 +32,7 @@ pub use files::{
     TerminalModes, discard_start, grow_pipe, open_output_pipe, open_output_terminal, register,
     release_standard_streams, watch_removals, watch_writes,
 };
-pub use git::tracked_files;
+pub use git::{head_commit, tracked_files};
 pub use interfaces::{set_up_network, unrouted_attempts};
 pub use listeners::{Listener, holds_among_first, listeners, sockets_of};
 pub use messages::{receive_with, send_with};

@@ -38,7 +38,7 @@ fn requests(count: usize) -> String {
 fn talker(name: &str, output: &str) -> String {
     write(format!("{name}.txt"), output);
     format!(
-        "[services.{name}]\nready = 'log:booted'\ncommand = '''echo ERROR before it booted
+        "[services.{name}]\nready = 'log:booted'\ncommand = '''echo booted
 until [ -e begun ]; do sleep 0.01; done; cat {name}.txt; touch {name}.said; exec sleep 600'''\n"
     )
 }
@@ -61,7 +61,7 @@ fn a_real_trace_is_shown_although_hundreds_of_lines_follow_it() {
         for line in wanted {
             failed.says(line);
         }
-        failed.says("/errors/299 ").omits("/errors/0 ").omits("before it booted").omits("\x1b");
+        failed.says("/errors/299 ").omits("/errors/0 ").omits("\x1b");
     }
 }
 
@@ -95,6 +95,36 @@ fn one_shots_and_services_that_were_silent_during_the_test_take_no_room() {
     let failed = harness(format!("run -q {}", failing_after(&["api", "mute"]))).exits(1);
     failed.says("log of api: last lines below").says("/errors/20 ").omits("/errors/19 ");
     failed.omits("mute").omits("migrate");
+}
+
+#[test]
+fn ten_healthy_services_share_a_few_lines_and_errors_come_last() {
+    world!();
+    let names = ["worker", "s0", "s1", "s2", "s3", "s4", "s5", "s6", "s7", "s8", "s9"];
+    let healthy: String = names[1..].iter().map(|name| talker(name, &requests(100))).collect();
+    config(&healthy);
+    let failed = harness(format!("run -q {}", failing_after(&names[1..]))).exits(1);
+    assert!(failed.stderr.lines().count() <= 20, "{}", failed.stderr);
+    failed.says("s0 | GET /errors/99 ").says("s9 | GET /errors/99 ");
+
+    shell("rm begun *.said").exits(0);
+    let worker = talker("worker", &(requests(50) + "KeyError: 'price'\n" + &requests(50)));
+    config(&(worker.replace("echo booted", "echo ERROR no cache; echo booted") + &healthy));
+    let failed = harness(format!("run -q --html page.html {}", failing_after(&names))).exits(1);
+    let order = ["logs without errors", "worker | ERROR no cache", "worker | KeyError"];
+    let places = |text: &str| order.map(|part| text.find(part).expect(part));
+    assert!(places(&failed.stderr).is_sorted(), "{}", failed.stderr);
+    assert!(places(&read("page.html")).iter().rev().is_sorted());
+}
+
+#[test]
+fn an_error_of_a_start_that_was_over_before_the_test_is_not_shown() {
+    world!();
+    let once = "[ -e mended ] || echo ERROR old code; echo booted; exec sleep 600";
+    detach(&format!("--start '{once}' --ready log:booted"));
+    harness("exec -- false").exits(1).says("s1 | ERROR old code");
+    shell("touch mended; neo-harness restart s1").exits(0);
+    harness("exec -- false").exits(1).omits("old code");
 }
 
 #[test]
@@ -137,7 +167,7 @@ fn an_error_is_found_in_a_log_that_the_runs_end_cuts_down() {
     // A hole makes the log long at no cost.
     let grow = "mkdir -p logs; truncate -s 300M logs/api.log; echo; echo booted";
     let api = talker("api", &("KeyError: 'late'\n".to_owned() + &requests(30)));
-    config(&api.replace("echo ERROR before it booted", grow));
+    config(&api.replace("echo booted", grow));
     let failed = harness(format!("run -q --log-dir logs {}", failing_after(&["api"]))).exits(1);
     assert_eq!(std::fs::metadata("logs/api.log").unwrap().len(), 256 << 20);
     failed.says("api | KeyError: 'late'");
@@ -167,7 +197,8 @@ fn a_failed_exec_shows_the_errors_of_its_own_time_and_its_run_keeps_its_logs() {
             "{report}"
         );
     }
-    harness("exec -- false").exits(1).omits("api");
+    let later = harness("exec -- false").exits(1);
+    later.says("from before the test").says("api | ZeroDivisionError").omits("log of api");
     harness("exec -- true").exits(0);
     let kept = kept_directory(&harness("down").exits(0));
     assert!(kept.ends_with(&run) && read(format!("{kept}/api.log")).contains("ZeroDivisionError"));

@@ -42,6 +42,55 @@ fn page_filters_its_lines_keeps_text_as_text_and_makes_no_request() {
     assert_eq!(page.complaints(), [&Value::Null; 0]);
 }
 
+#[test]
+fn page_tells_which_test_failed_and_its_filter_keeps_a_whole_trace() {
+    world!();
+    let trace = include_str!("../../../traces/django.txt");
+    write("api.txt", format!("GET / 200\n{trace}GET /next 200\n"));
+    write("test.sh", format!("echo '{HOSTILE}'\necho FAILED test_cart >&2\nexit 1"));
+    shell("git init -q; git -c user.name=a -c user.email=a@b commit -q --allow-empty -m a")
+        .exits(0);
+    let api = "--start 'cat api.txt; exec sleep 600' --ready text:/next";
+    let failed = harness(format!("run -q --html page.html {api} -- sh test.sh")).exits(1);
+    assert_eq!(failed.stdout, format!("{HOSTILE}\n"));
+    assert!(failed.stderr.starts_with("FAILED test_cart\n"));
+
+    let mut page = Browser::open("page.html", 360);
+    let commit = shell("git rev-parse --short=10 HEAD").exits(0).stdout;
+    assert!(page.texts("header li").contains(&format!("commit {}", commit.trim())));
+    assert_eq!(page.texts("h3")[0], "$ sh test.sh");
+    assert_eq!(page.texts(".end span"), [HOSTILE, "FAILED test_cart"]);
+    assert_eq!(page.texts(OUTPUT).last().unwrap(), "FAILED test_cart");
+    assert_eq!(page.evaluate("[window.hacked, document.scripts.length]"), json!([null, 1]));
+    assert_eq!(page.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
+    page.type_into("#search", "ZeroDivisionError");
+    let shown = page.texts(OUTPUT).join("\n");
+    assert!(shown.contains("Traceback") && shown.contains("return 1 / 0"), "{shown}");
+    assert!(trace.contains(&shown), "{shown}");
+}
+
+#[test]
+fn copying_the_tests_output_changes_none_of_it() {
+    world!();
+    write("test.sh", "cat bytes; echo two >&2; echo three >/dev/stdout");
+    shell("head -c 1000000 /dev/urandom >bytes; (cat bytes; echo two; echo three) >all").exits(0);
+    let run = "neo-harness run -q --html page.html --";
+    shell(format!("{run} sh test.sh 2>&1 | cmp - all")).exits(0);
+    // The test has long ended when this reader begins.
+    let late = "(until [ -e ended ]; do sleep 0.01; done; sleep 1.5; wc -c)";
+    let test = "sh -c 'head -c 100000 bytes; touch ended'";
+    shell(format!("{run} {test} | {late}")).exits(0).prints("100000");
+    shell(format!("({run} yes; echo status $? >&2) | head -n 1")).exits(0).says("status 141");
+}
+
+#[test]
+fn a_reader_that_stalls_holds_up_no_timeout() {
+    world!();
+    let run = "neo-harness run -q --html page.html --timeout 300ms -- yes; echo $? >status";
+    shell(format!("({run}) | until [ -s status ]; do sleep 0.01; done")).exits(0);
+    assert_eq!(read("status"), "124\n");
+}
+
 /// The classes of the bars in a row of the timeline.
 fn bars(name: &str) -> Vec<String> {
     let page = read("page.html");
@@ -104,7 +153,7 @@ fn exec_has_a_page_with_the_output_of_its_own_time() {
     let test = "echo during >words; neo-harness logs s1 --until during; exit 4";
     harness(format!("exec --html page.html -- sh -c '{test}'")).exits(4);
     let page = read("page.html");
-    assert!(page.contains("<span>during</span>") && !page.contains("<span>before</span>"));
+    assert!(page.contains(">s1</b><span>during</span>") && !page.contains("<span>before</span>"));
     assert_eq!(bars("test"), ["failed"]);
     harness("down").exits(0);
     assert!(read("up.html").contains("<span>before</span>"));

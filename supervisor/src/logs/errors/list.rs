@@ -48,6 +48,11 @@ impl ErrorList {
         self.total > self.kinds.len()
     }
 
+    /// The line that names the likeliest error. Of a chain of causes, it is the last.
+    pub fn cause(&self) -> Option<String> {
+        self.choose(0).first()?.first.last_name().map(|name| name.trim().to_owned())
+    }
+
     /// About `room` rows. The names of one error are shown even if they need more.
     pub fn rows(&self, room: usize) -> Vec<Row> {
         let room = room.saturating_sub(usize::from(self.unsearched > 0));

@@ -1,5 +1,6 @@
 //! The errors in a service's log: traces, and lines with a level of error or worse.
 
+mod grouping;
 mod line;
 mod list;
 mod search;
@@ -7,6 +8,7 @@ mod search;
 mod tests;
 mod trace;
 
+pub use grouping::Grouping;
 pub use line::is_error_line;
 pub use list::ErrorList;
 pub use search::search;

@@ -191,8 +191,11 @@ impl Trace {
 
     /// Python's answer to the stop signal, which says only where the program was waiting.
     pub fn is_interruption(&self) -> bool {
-        let last_name = self.parts.iter().rfind(|part| part.role == Role::Name);
-        last_name.is_some_and(|part| part.lines.concat().trim_end().ends_with("KeyboardInterrupt"))
+        self.last_name().is_some_and(|name| name.trim_end().ends_with("KeyboardInterrupt"))
+    }
+
+    pub fn last_name(&self) -> Option<&str> {
+        self.parts.iter().rfind(|part| part.role == Role::Name).map(|part| part.lines[0].as_str())
     }
 
     pub fn has_frames(&self) -> bool {

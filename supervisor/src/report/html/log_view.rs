@@ -19,7 +19,9 @@ const COLOURS: usize = 8;
 
 #[derive(Default)]
 pub struct LogView {
+    /// The services' come first, and then the tests'.
     logs: Vec<ServiceLog>,
+    services: usize,
     logs_left_out: usize,
 }
 
@@ -40,19 +42,21 @@ impl LogView {
             self.logs_left_out += 1;
             return;
         }
-        self.logs.push(ServiceLog {
-            name: escape(name),
-            path: path.into(),
-            dir: dir.into(),
-            start: log_length(path),
-            reader: None,
-            selection: Selection::default(),
-        });
+        self.logs.push(ServiceLog::new(name, path, dir, log_length(path)));
+        self.services += 1;
+    }
+
+    /// The output of a test that has ended, if there is a copy of it.
+    pub fn add_test(&mut self, name: &str, path: &Path, dir: &Path) {
+        if log_length(path) > 0 {
+            let log = ServiceLog::new(name, path, dir, 0);
+            self.logs.push(ServiceLog { reader: Some(log.open()), ..log });
+        }
     }
 
     /// Opens a log while it is still there: a run that passes removes it before the page is made.
     pub fn hold(&mut self, service: usize) {
-        if let Some(log) = self.logs.get_mut(service) {
+        if let Some(log) = self.logs[..self.services].get_mut(service) {
             log.reader = Some(log.open());
         }
     }
@@ -87,7 +91,7 @@ impl LogView {
             }
         }
         for Milestone { at, service, text } in milestones {
-            if service.is_none_or(|index| index < self.logs.len()) {
+            if service.is_none_or(|index| index < self.services) {
                 let time = Some(began + *at);
                 rows.push((time, self.row("event", time, began, *service, &escape(text))));
             }
@@ -155,6 +159,11 @@ impl LogView {
 }
 
 impl ServiceLog {
+    fn new(name: &str, path: &Path, dir: &Path, start: u64) -> Self {
+        let (name, path, dir) = (escape(name), path.into(), dir.into());
+        Self { name, path, dir, start, reader: None, selection: Selection::default() }
+    }
+
     fn open(&self) -> TimedLog {
         let mut reader = TimedLog::new(self.path.clone(), &self.dir);
         reader.skip_to(self.start);
@@ -163,10 +172,18 @@ impl ServiceLog {
     }
 }
 
+/// A row's class, in which `more` joins it to the error above it, and its text.
 fn describe(content: &Content) -> (&'static str, String) {
     match *content {
-        Content::Line { ref html, is_error: true } => ("error", html.clone()),
-        Content::Line { ref html, is_error: false } => ("line", html.clone()),
+        Content::Line { ref html, is_error, is_in_trace } => {
+            let class = match (is_error, is_in_trace) {
+                (true, true) => "\"error more\"",
+                (true, false) => "error",
+                (false, true) => "\"line more\"",
+                (false, false) => "line",
+            };
+            (class, html.clone())
+        }
         Content::LinesLeftOut(count) => ("gap", format!("{} left out", counted(count, "line"))),
         Content::BytesNotRead(bytes) => {
             ("gap", format!("{} of older output left out", size(bytes)))

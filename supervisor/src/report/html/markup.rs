@@ -1,6 +1,7 @@
 //! Keeping other people's text as text in HTML.
 
-use crate::model::single_line;
+use crate::logs::errors::is_error_line;
+use crate::model::{shortened, single_line};
 
 /// One line, safe both between tags and in a quoted attribute.
 pub fn escape(text: &str) -> String {
@@ -17,6 +18,12 @@ pub fn escape(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// A line of a card. It is marked if the part of it that a program printed reports an error.
+pub fn line(text: &str, printed: &str) -> String {
+    let class = if is_error_line(printed) { " class=error" } else { "" };
+    format!("<span{class}>{}</span>", escape(&shortened(text)))
 }
 
 pub fn counted(count: usize, noun: &str) -> String {

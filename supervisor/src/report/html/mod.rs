@@ -5,6 +5,7 @@ mod log_view;
 mod markup;
 mod page;
 mod selection;
+mod test_end;
 mod timeline;
 
 pub use page::Page;

@@ -2,26 +2,42 @@
 
 const element = (id) => document.getElementById(id);
 
+// A trace is shown or hidden as a whole, even where other services' lines came in between.
+function groupTraces(rows) {
+  const latest = new Map();
+  for (const row of rows) {
+    const above = row.node.classList.contains("more") && latest.get(row.service);
+    row.group = above || [];
+    row.group.push(row);
+    if (row.isOutput) latest.set(row.service, row.group);
+    else if (row.node.className === "gap") latest.delete(row.service);
+  }
+  return [...new Set(rows.map((row) => row.group))];
+}
+
 function setUpFilter(form) {
   const [search, service, errors, next] = ["search", "service", "errors", "next"].map(element);
   const rows = [...element("lines").querySelectorAll("p")].map((node) => ({
     node,
     service: node.children[1].textContent,
     text: node.children[2].textContent.toLowerCase(),
-    isError: node.className === "error",
-    isOutput: node.className === "error" || node.className === "line",
+    isError: node.matches(".error"),
+    isOutput: node.matches(".error, .line"),
   }));
+  const groups = groupTraces(rows);
   const output = rows.filter((row) => row.isOutput);
   let shownErrors = [];
   let current = null;
 
   function apply() {
     const words = search.value.toLowerCase();
-    for (const row of rows) {
-      const isOfService = !service.value || !row.service || row.service === service.value;
-      const isMatch = row.text.includes(words) && (row.isError || !errors.checked);
+    for (const group of groups) {
+      const [first] = group;
+      const isOfService = !service.value || !first.service || first.service === service.value;
+      const isMatch = group.some((row) => row.text.includes(words)) && (!errors.checked || group.some((row) => row.isError));
       // A match may be in a gap, so those stay in view.
-      row.node.hidden = !isOfService || !(isMatch || row.node.className === "gap");
+      const isHidden = !isOfService || !(isMatch || first.node.className === "gap");
+      for (const row of group) row.node.hidden = isHidden;
     }
     for (const group of element("lines").children) {
       group.style.setProperty("--rows", group.querySelectorAll("p:not([hidden])").length);

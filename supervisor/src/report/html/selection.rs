@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::time::SystemTime;
 
 use super::markup::escape;
-use crate::logs::errors::is_error_line;
+use crate::logs::errors::{Grouping, is_error_line};
 use crate::logs::{Line, TimedLog};
 use crate::model::shortened;
 
 /// The markup around a line's text, apart from its service's name.
-const OVERHEAD: usize = 80;
+const OVERHEAD: usize = 88;
 /// As much is set aside for the note about a gap.
 const GAP_COST: usize = 200;
 /// A trace's frames follow the line that is marked.
@@ -21,7 +21,7 @@ pub struct Entry {
 }
 
 pub enum Content {
-    Line { html: String, is_error: bool },
+    Line { html: String, is_error: bool, is_in_trace: bool },
     LinesLeftOut(usize),
     BytesNotRead(u64),
 }
@@ -40,6 +40,7 @@ struct Candidate {
     line: Line,
     cost: usize,
     is_error: bool,
+    is_in_trace: bool,
     is_near_error: bool,
 }
 
@@ -50,6 +51,7 @@ impl Selection {
         let mut selection = Self { bytes_not_read, ..Self::default() };
         let (mut end, mut end_cost) = (VecDeque::new(), 0);
         let mut since_error = usize::MAX;
+        let mut grouping = Grouping::default();
         for mut line in log {
             if bytes_not_read > 0 && selection.entries.is_empty() {
                 selection.push(
@@ -60,14 +62,17 @@ impl Selection {
             }
             let is_error = is_error_line(&line.text);
             since_error = if is_error { 0 } else { since_error.saturating_add(1) };
-            line.text = escape(&shortened(&line.text));
+            let text = shortened(&line.text);
+            let is_in_trace = grouping.continues(&text);
+            line.text = escape(&text);
             let cost = line.text.len() + name.len() + OVERHEAD;
             end_cost += cost;
             end.push_back(Candidate {
                 line,
                 cost,
                 is_error,
-                is_near_error: since_error <= AFTER_ERROR,
+                is_in_trace,
+                is_near_error: is_in_trace || since_error <= AFTER_ERROR,
             });
             while selection.cost + end_cost > room
                 && let Some(oldest) = end.pop_front()
@@ -99,8 +104,8 @@ impl Selection {
         }
     }
 
-    fn keep(&mut self, Candidate { line, cost, is_error, .. }: Candidate) {
-        self.push(line.time, Content::Line { html: line.text, is_error }, cost);
+    fn keep(&mut self, Candidate { line, cost, is_error, is_in_trace, .. }: Candidate) {
+        self.push(line.time, Content::Line { html: line.text, is_error, is_in_trace }, cost);
     }
 
     fn push(&mut self, time: Option<SystemTime>, content: Content, cost: usize) {

@@ -8,6 +8,7 @@ use crate::model::{
     Cancellation, Conclusion, ErrorReport, Exit, Failure, Kind, LogPart, Outcome, plain,
     shortened_lines, signal_name, stop_warnings, test_title,
 };
+use crate::report::blocks::Block;
 use crate::report::excerpt::{Explanation, Quote, STOP_LINES, TAIL_LINES, quote_start};
 
 const MOST_WAITS: usize = 6;
@@ -117,14 +118,18 @@ impl Summary {
         }
     }
 
-    /// What the services printed while this test ran. One that a failure names is quoted there.
     pub fn excerpts_of(&self, test: &TestSummary) -> Vec<String> {
+        self.blocks_of(test).iter().map(Block::to_string).collect()
+    }
+
+    /// What the services printed while this test ran. One that a failure names is quoted there.
+    pub fn blocks_of(&self, test: &TestSummary) -> Vec<Block> {
         let stop_output = |name: &str| {
             let Some(own) = self.services.iter().find(|it| it.name == name) else { return Some(0) };
             let is_named = self.failures.iter().any(|it| it.service.as_deref() == Some(name));
             (!is_named).then_some(own.latest.stop_output)
         };
-        test.window.excerpts(stop_output).iter().map(|block| format!("log of {block}")).collect()
+        test.window.excerpts(stop_output)
     }
 
     fn abandoned_waits(&self) -> Vec<String> {

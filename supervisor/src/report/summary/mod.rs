@@ -73,6 +73,8 @@ pub struct StartSummary {
 #[derive(Debug, Default)]
 pub struct TestSummary {
     pub name: String,
+    /// As a person would type it, without secrets.
+    pub command: Option<String>,
     /// `None` if it never ran, or was cut short.
     pub ending: Option<Ending>,
     pub spawn: Option<SpawnId>,
@@ -272,6 +274,7 @@ impl TestSummary {
                 self.exit = Some(*exit);
                 self.took = self.began.map(|began| began.elapsed()).unwrap_or_default();
             }
+            Event::TestCommand(command) => self.command = Some(command.clone()),
             Event::TestPrepared { logs } => self.window = LogWindow::open(logs),
             Event::Stopped { who: Who::Test, .. } if self.exit != Some(Exit::SUCCESS) => {
                 self.window.hold_long_logs()
