@@ -36,9 +36,6 @@ pub fn add(project: &Project, draft: &mut Draft) {
                 let name = draft.free_name(&format!("build {suffix} {}", number(steps.len())));
                 let mut step = Service::step(&name, &command, dir);
                 step.notes.push(format!("guess: {server} serves what this builds"));
-                step.notes.push(format!(
-                    "after an edit, with the stack up: neo-harness restart {name} {server}"
-                ));
                 steps.insert(dir.to_owned(), step);
                 name
             }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::databases::Database;
 use super::text::address;
 
 /// Variables, with values in smoke.toml's own syntax: see `literal`.
@@ -15,7 +16,15 @@ pub struct Draft {
     pub sources: Vec<String>,
     pub env: Env,
     pub env_files: Vec<String>,
+    pub path: Vec<String>,
+    /// The value of the `compose` key.
+    pub compose: Option<String>,
+    /// The services that it takes by name.
+    pub containers: Vec<Container>,
+    pub compose_ports: Vec<u16>,
     pub services: Vec<Service>,
+    /// Services that are written as comments.
+    pub choices: Vec<Service>,
     /// The `<NAME>_PORT` of each name that is given out, with the last number that was put after it.
     pub names: HashMap<String, usize>,
     pub test: Option<Test>,
@@ -23,12 +32,27 @@ pub struct Draft {
     pub notes: Vec<String>,
     /// What the user must do before the first run.
     pub user_steps: Vec<String>,
+    /// What `init` does not know, or has left out.
+    pub doubts: Vec<String>,
+}
+
+/// A service of the Compose file.
+pub struct Container {
+    pub name: String,
+    pub database: Option<&'static Database>,
+    /// Its first port on the host.
+    pub port: Option<u16>,
+    /// A port that the draft publishes, since the file has none.
+    pub opened: Option<u16>,
+    /// Whether the draft's variables lead the app to it.
+    pub is_addressed: bool,
 }
 
 #[derive(Default)]
 pub struct Service {
     pub name: String,
     pub command: String,
+    pub image: Option<&'static str>,
     pub cwd: PathBuf,
     pub env: Env,
     pub port: Port,
@@ -48,11 +72,15 @@ pub enum Port {
     Undecided,
     Auto,
     Fixed(u16),
+    /// A free one, which leads to this port of a container.
+    Inside(u16),
 }
 
 #[derive(Default)]
 pub struct Test {
     pub command: String,
+    /// Another command, which is written as a comment.
+    pub choice: Option<String>,
     pub env: Env,
     pub notes: Vec<String>,
 }
@@ -86,6 +114,16 @@ impl Draft {
         let name = self.free_name(&service.name);
         self.services.push(Service { name: name.clone(), ..service });
         name
+    }
+
+    /// Adds a service as a commented choice, and tells the user why it is no more.
+    pub fn offer(&mut self, doubt: String, service: Service) {
+        self.doubts.push(format!("{doubt}; see the commented [services.{}]", service.name));
+        self.choices.push(service);
+    }
+
+    pub fn has_server(&self) -> bool {
+        self.services.iter().any(|service| !service.oneshot)
     }
 
     pub fn credit(&mut self, source: &str) {

@@ -4,9 +4,14 @@
 //! other modules complete it. Nothing of the project's is executed.
 
 mod builds;
+mod compose;
+mod databases;
 mod draft;
+mod harm;
+mod migrations;
 mod ports;
 mod project;
+mod reach;
 mod render;
 mod servers;
 mod sources;
@@ -21,6 +26,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use crate::config::{FILE_NAME, MOST_SERVICES};
+use crate::model::single_line;
 use draft::Draft;
 use project::Project;
 
@@ -33,8 +39,13 @@ pub fn write_config() -> Result<Vec<String>, Box<dyn Error>> {
     let project = Project::read()?;
     let mut draft = sources::draft(&project)?;
     check_size(&project, &draft)?;
+    compose::add(&mut draft);
+    databases::offer(&project, &mut draft);
+    migrations::add(&project, &mut draft);
     ports::settle(&project, &mut draft);
     builds::add(&project, &mut draft);
+    harm::set_aside(&project, &mut draft);
+    reach::judge(&project, &mut draft);
     test_setup::complete(&project, &mut draft);
     user_steps::add(&project, &mut draft);
     check_size(&project, &draft)?;
@@ -65,11 +76,16 @@ fn summary(draft: &Draft) -> Vec<String> {
         [] => "as a template".to_owned(),
         sources => format!("from {}", sources.join(" and ")),
     };
-    let mut lines =
-        vec![format!("wrote {FILE_NAME} {from}; look it over, then try `neo-harness run`")];
-    if !draft.user_steps.is_empty() {
-        lines.push("before that:".to_owned());
-        lines.extend(draft.user_steps.iter().map(|step| format!("  - {step}")));
+    let mut lines = vec![format!("wrote {FILE_NAME} {from}")];
+    for (heading, items) in [("look over:", &draft.doubts), ("first:", &draft.user_steps)] {
+        lines.extend((!items.is_empty()).then(|| heading.to_owned()));
+        lines.extend(
+            items.iter().map(|it| format!("  - {}", single_line(it.replace('\n', " ").as_bytes()))),
+        );
     }
+    lines.push(match draft.has_server() || draft.compose.is_some() {
+        true => "next: neo-harness run".to_owned(),
+        false => format!("next, with your server in {FILE_NAME}: neo-harness check"),
+    });
     lines
 }

@@ -1,6 +1,6 @@
 //! Writing a draft as TOML.
 
-use super::draft::{Draft, Env, Port, Service};
+use super::draft::{Container, Draft, Env, Port, Service};
 use super::text::shell;
 use crate::model::single_line;
 
@@ -24,23 +24,38 @@ const EXAMPLE_TEST: &str = "
 
 pub fn toml(draft: &Draft) -> String {
     let mut text = HEADER.to_owned();
-    if !draft.user_steps.is_empty() {
-        text += "#\n# Before the first run:\n";
-        text += &comments(draft.user_steps.iter().map(|step| format!("- {step}")));
+    for (heading, items) in
+        [("Look over", &draft.doubts), ("Before the first run", &draft.user_steps)]
+    {
+        if !items.is_empty() {
+            text += &format!("#\n# {heading}:\n");
+            text += &comments(items.iter().map(|item| format!("- {item}")));
+        }
     }
-    let top = comments(&draft.notes) + &list("env_file", &draft.env_files) + &env(&draft.env);
+    let mut top = comments(&draft.notes);
+    top.extend(draft.compose.iter().map(|value| format!("compose = {value}\n")));
+    top += &(list("path", &draft.path) + &list("env_file", &draft.env_files) + &env(&draft.env));
     if !top.is_empty() {
         text += &format!("\n{top}");
     }
-    text.extend(draft.services.iter().map(service));
-    if draft.services.is_empty() {
+    for Container { name, opened, .. } in &draft.containers {
+        text.extend(opened.map(|port| format!("\n[services.{name}]\nport = \"{port}:{port}\"\n")));
+    }
+    for choice in &draft.choices {
+        text += &format!("\n{}{}", comments(&choice.notes), comments(service(choice).lines()));
+    }
+    text.extend(
+        draft.services.iter().map(|it| format!("\n{}{}", comments(&it.notes), service(it))),
+    );
+    if draft.services.is_empty() && draft.choices.is_empty() && draft.compose.is_none() {
         text += EXAMPLE_SERVICE;
     }
     match &draft.test {
         Some(test) => {
             let (notes, command) =
                 (comments(&test.notes), quoted(&passing_arguments(&test.command)));
-            format!("{text}\n{notes}[test]\ncommand = {command}\n{}", env(&test.env))
+            let choice = comments(test.choice.iter().map(|it| format!("command = {}", quoted(it))));
+            format!("{text}\n{notes}[test]\ncommand = {command}\n{choice}{}", env(&test.env))
         }
         None => text + EXAMPLE_TEST,
     }
@@ -58,8 +73,10 @@ fn passing_arguments(text: &str) -> String {
 
 fn service(service: &Service) -> String {
     let Service { name, command, cwd, .. } = service;
-    let notes = comments(&service.notes);
-    let mut text = format!("\n{notes}[services.{name}]\ncommand = {}\n", quoted(command));
+    let mut text = match service.image {
+        Some(image) => format!("[services.{name}]\nimage = {}\n", quoted(image)),
+        None => format!("[services.{name}]\ncommand = {}\n", quoted(command)),
+    };
     if !cwd.as_os_str().is_empty() {
         text += &format!("cwd = {}\n", quoted(&cwd.to_string_lossy()));
     }
@@ -70,6 +87,7 @@ fn service(service: &Service) -> String {
     match service.port {
         Port::None => {}
         Port::Undecided | Port::Auto => text += "port = \"auto\"\n",
+        Port::Inside(port) => text += &format!("port = \"auto:{port}\"\n"),
         Port::Fixed(port) => text += &format!("port = {port}\n"),
     }
     let probes: Vec<_> = service.ready.iter().map(|it| probe(it, service.status)).collect();

@@ -101,8 +101,7 @@ impl Server {
         {
             self.needs_build = Some(program.dir.clone());
         }
-        let is_match = |start: &str| format!("{line} ").starts_with(&format!("{start} "));
-        if let Some(&(start, port, options)) = KNOWN.iter().find(|(start, ..)| is_match(start)) {
+        if let Some((start, port, options)) = known(&line) {
             self.listens = true;
             self.port = configured_port(&program.dir, start).or(Some(port));
             self.ignores_port = !options.is_empty();
@@ -136,6 +135,19 @@ impl Server {
             (self.port, self.ignores_port) = (port, !reads_port);
         }
     }
+}
+
+fn known(line: &str) -> Option<(&'static str, u16, &'static str)> {
+    let does_a_job =
+        pattern!(r"^\S+ (?:build|check|generate|lint|prepare|sync|test|typecheck|typegen)\b");
+    let is_match = |start: &str| format!("{line} ").starts_with(&format!("{start} "));
+    KNOWN.iter().copied().find(|(start, ..)| is_match(start) && !does_a_job.is_match(line))
+}
+
+/// Whether the program is known to serve until it is stopped.
+pub fn is_server(program: &Program) -> bool {
+    let line = program.line();
+    known(&line).is_some() || line.starts_with("nest start")
 }
 
 pub fn takes_port(command: &str) -> bool {

@@ -1,12 +1,18 @@
 //! Making the test run unattended, against the draft's servers.
 
 use super::draft::{Draft, Test, literal, port_variable};
-use super::project::{PlaywrightConfig, Program, Project, here};
+use super::project::{PlaywrightConfig, Program, Project, PythonApp, here};
 use super::text::{javascript::Evaluator, pattern};
 
 pub fn complete(project: &Project, draft: &mut Draft) {
     let Some(test) = &mut draft.test else {
         draft.test = front_page_test(project, draft);
+        if let Some(test) = &draft.test {
+            draft.doubts.push("no end-to-end test was found, so the test only asks for the front page, and fails on a 5xx".to_owned());
+            draft.doubts.extend(test.choice.iter().map(|command| {
+                format!("`{command}` is a commented choice: tests that use the framework's test client never reach the server")
+            }));
+        }
         return;
     };
     let programs = project.programs(here(), &test.command);
@@ -31,8 +37,8 @@ fn front_page_test(project: &Project, draft: &Draft) -> Option<Test> {
             "node -e 'fetch(process.argv[1]).then(r => process.exit(r.status < 500 ? 0 : 1))' {url}"
         )
     };
-    let note = "guess: no test was found that ends by itself, so this only asks for the front page";
-    Some(Test { notes: vec![note.to_owned()], ..Test::new(&command) })
+    let choice = project.python.as_ref().and_then(PythonApp::tests);
+    Some(Test { choice, ..Test::new(&command) })
 }
 
 /// Sets a variable, unless the test has it already.

@@ -1,17 +1,16 @@
 //! What only the user can do before the first run.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::draft::Draft;
-use super::project::{Package, PlaywrightConfig, Project, here};
+use super::draft::{Draft, port_variable};
+use super::project::{Package, PlaywrightConfig, Project, PythonApp, here};
+use crate::model::hide_passwords;
 
 pub fn add(project: &Project, draft: &mut Draft) {
     let manager = project.manager;
     let mut steps = Vec::new();
-    let has_manager = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .any(|dir| dir.join(manager.name).is_file());
-    if !project.packages.is_empty() && !has_manager {
+    if !project.packages.is_empty() && !is_on_path(manager.name) {
         steps.push(format!("install {}, which is not on PATH", manager.name));
     }
     let is_installed =
@@ -20,6 +19,9 @@ pub fn add(project: &Project, draft: &mut Draft) {
         && !project.homes.iter().any(is_installed)
     {
         steps.push(format!("install the dependencies: `{} install`", manager.name));
+    }
+    if let Some(app) = &project.python {
+        steps.extend(prepare_python(app, draft));
     }
     let command = draft.test.as_ref().map_or("", |test| &test.command);
     for program in project.programs(here(), command) {
@@ -39,12 +41,13 @@ pub fn add(project: &Project, draft: &mut Draft) {
             let install = manager.exec_by_hand(&format!("playwright install{only}"));
             steps.push(format!("install Playwright's browser: `{install}`"));
         }
-        if !config.values("webServer").is_empty() && !draft.services.is_empty() {
+        if !config.values("webServer").is_empty() && draft.has_server() {
             let why = match config.reuses_servers(&config.evaluator()) {
                 true => "the harness starts the server now (the run also works with it left in)",
                 false => "the harness starts the server now, and Playwright would refuse its port",
             };
-            steps.push(format!("remove `webServer` from {}: {why}", config.path.display()));
+            let (file, base_url) = (config.path.display(), base_url(&config, draft));
+            steps.push(format!("remove `webServer` from {file}, and {base_url}: {why}"));
         }
     }
     for step in steps {
@@ -52,6 +55,52 @@ pub fn add(project: &Project, draft: &mut Draft) {
             draft.user_steps.push(step);
         }
     }
+}
+
+/// Playwright takes its base URL from the `port` of `webServer`, so that goes with it.
+fn base_url(config: &PlaywrightConfig, draft: &Draft) -> String {
+    if let Some(value) = config.values("baseURL").first() {
+        let url = config.evaluator().text(value).map(|url| format!(" ({})", hide_passwords(&url)));
+        return format!("keep its `baseURL`{}", url.unwrap_or_default());
+    }
+    let server = draft.main_server().or_else(|| draft.services.iter().find(|it| !it.oneshot));
+    let url = match server.and_then(|it| it.checked_ports().first().copied()) {
+        Some(port) => format!("'http://localhost:{port}'"),
+        None => format!(
+            "'http://localhost:' + process.env.{}",
+            port_variable(server.map_or("web", |it| &it.name))
+        ),
+    };
+    format!("add `use: {{ baseURL: {url} }}`")
+}
+
+/// Puts the virtual environment on the path, and returns the step that makes it, if one is needed.
+fn prepare_python(app: &PythonApp, draft: &mut Draft) -> Option<String> {
+    let has = |path: &str| Path::new(path).exists();
+    if let Some(tool) = app.runner() {
+        return Some(format!("install the dependencies, if you have not: `{tool} install`"));
+    }
+    let venv =
+        [".venv", "venv"].into_iter().find(|it| has(&format!("{it}/bin"))).unwrap_or(".venv");
+    draft.path.push(format!("{venv}/bin"));
+    let program = app.program();
+    if has(&format!("{venv}/bin/{program}")) || (!has(venv) && is_on_path(program)) {
+        return None;
+    }
+    let package = program.trim_end_matches("-admin");
+    let listed = [("requirements.txt", " -r requirements.txt"), ("pyproject.toml", " -e .")];
+    let listed = listed.into_iter().find(|it| has(it.0)).map_or("", |it| it.1);
+    let more = if app.depends_on(package) { String::new() } else { format!(" {package}") };
+    let command = match has("uv.lock") {
+        true => "uv sync".to_owned(),
+        false => format!("python3 -m venv {venv} && {venv}/bin/pip install{listed}{more}"),
+    };
+    Some(format!("install the dependencies: `{command}`"))
+}
+
+fn is_on_path(program: &str) -> bool {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .any(|dir| dir.join(program).is_file())
 }
 
 /// Whether a tool's cache of downloads has an entry that starts with `prefix`.

@@ -4,7 +4,7 @@ use neo_harness_specs::*;
 
 /// Runs `init`, and returns the smoke.toml that it wrote, which must be valid and commented.
 #[track_caller]
-fn initialised() -> String {
+pub fn initialised() -> String {
     harness("init").exits(0);
     harness("check").exits(0);
     assert!(read("smoke.toml").lines().any(|line| line.starts_with("# ")));
@@ -52,7 +52,7 @@ fn init_never_overwrites() {
 }
 
 /// A Node server that listens on this JavaScript expression, and notes each request in `visits`.
-fn server(path: &str, port: &str) {
+pub fn server(path: &str, port: &str) {
     let answer = "require('fs').appendFileSync('/tmp/visits', `${request.socket.localPort} `)";
     let create = format!("createServer((request, response) => {{ {answer}; response.end() }})");
     write(path, format!("require('http').{create}.listen({port})"));
@@ -63,22 +63,22 @@ fn client(path: &str, url: &str) {
     write(path, format!("fetch({url}).then(() => console.log('tested'))"));
 }
 
-fn scripts(scripts: Value) {
+pub fn scripts(scripts: Value) {
     write("package.json", json!({ "scripts": scripts }).to_string());
 }
 
 /// A dependency's program, as a shell script.
-fn tool(name: &str, body: &str) {
+pub fn tool(name: &str, body: &str) {
     script(&format!("node_modules/.bin/{name}"), body);
 }
 
 /// npm would otherwise look for a newer version of itself.
-fn run() -> Job {
+pub fn run() -> Job {
     shell("HOME=/tmp npm_config_update_notifier=false exec neo-harness run")
 }
 
 #[track_caller]
-fn assert_holds(toml: &str, parts: &[&str]) {
+pub fn assert_holds(toml: &str, parts: &[&str]) {
     for part in parts {
         assert!(toml.contains(part), "{part} is not in:\n{toml}");
     }
@@ -234,15 +234,12 @@ fn procfile_dev_comes_first_and_keeps_its_port() {
 }
 
 #[test]
-fn a_port_that_only_a_helper_of_the_tests_names_is_kept() {
+fn ports_in_the_sources_of_tests_are_not_searched_for() {
     world!();
-    server("app.js", "process.env.PORT");
-    write("lib/address.js", "module.exports = 'http://127.0.0.1:3456'");
-    client("test/home.js", "require('../lib/address')");
-    scripts(json!({ "start": "node app.js", "test": "node test/home.js" }));
-    assert_holds(&initialised(), &["port = 3456"]);
-    run().exits(0).prints("tested");
-    assert_refuses_a_bystander(3456);
+    server("app.js", "process.env.PORT || 3000");
+    write("test/parse.js", "new URL('http://localhost:3456')");
+    scripts(json!({ "start": "node app.js", "test": "node test/parse.js" }));
+    assert!(!initialised().contains("3456"));
 }
 
 #[test]
@@ -259,8 +256,9 @@ fn a_server_stays_on_its_usual_port_when_the_tests_hide_theirs() {
 fn a_port_of_the_tests_that_no_service_has_may_not_be_a_strangers() {
     world!();
     server("app.js", "4000");
-    client("check.js", "'http://localhost:4000' || 'http://localhost:3456'");
-    scripts(json!({ "start": "node app.js", "test": "node check.js" }));
+    client("check.js", "process.argv[2]");
+    let test = "node check.js http://localhost:4000 http://localhost:3456";
+    scripts(json!({ "start": "node app.js", "test": test }));
     initialised();
     run().exits(0).prints("tested");
     assert_refuses_a_bystander(3456);
@@ -273,9 +271,9 @@ fn a_port_that_a_server_or_the_test_opens_unannounced_is_no_strangers() {
     write("app.js", format!("require('./admin.js'); {}", read("app.js")));
     server("admin.js", "4000");
     let mock = "require('http').createServer((_, response) => response.end()).listen(9000).unref()";
-    let urls = "['http://localhost:9000', 'http://localhost:3000', 'http://localhost:4000']";
-    write("check.js", format!("{mock}; {urls}.forEach(url => fetch(url))"));
-    scripts(json!({ "start": "node app.js", "test": "node check.js" }));
+    write("check.js", format!("{mock}; process.argv.slice(2).forEach(url => fetch(url))"));
+    let urls = "http://localhost:9000 http://localhost:3000 http://localhost:4000";
+    scripts(json!({ "start": "node app.js", "test": format!("node check.js {urls}") }));
     assert_holds(&initialised(), &["nobody-on-4000", "nobody-on-9000"]);
     run().exits(0);
 }

@@ -7,6 +7,7 @@ mod config;
 mod control;
 mod engine;
 mod freshness;
+mod init;
 mod ownership;
 mod serving;
 

@@ -22,9 +22,9 @@ pub fn settle(project: &Project, draft: &mut Draft) {
     let is_visited = |server: &Server| server.port.is_some_and(|it| tests.fixed.contains_key(&it));
     servers.sort_by_key(|(at, server)| (!is_visited(server), draft.services[*at].name != "web"));
     // Tests and other servers may know a port in a way that was not found.
-    let needs_no_port = draft.test.is_none() || tests.reads("WEB_PORT") || tests.import_a_server;
+    let needs_no_port = draft.test.is_none() || tests.reads("WEB_PORT");
     let may_move = servers.len() == 1 && needs_no_port;
-    let mut taken: HashSet<_> = draft.services.iter().flat_map(Service::checked_ports).collect();
+    let mut taken = served(draft);
     for (at, server) in &servers {
         let service = &mut draft.services[*at];
         let told = (server.port_options.as_ref().filter(|_| server.ignores_port)).and_then(
@@ -52,6 +52,11 @@ pub fn settle(project: &Project, draft: &mut Draft) {
     guard_the_rest(&tests, draft);
 }
 
+fn served(draft: &Draft) -> HashSet<u16> {
+    let own = draft.services.iter().flat_map(Service::checked_ports);
+    own.chain(draft.compose_ports.iter().copied()).collect()
+}
+
 fn choose(
     server: &Server,
     tests: &TestPorts,
@@ -61,12 +66,8 @@ fn choose(
 ) -> (Port, String) {
     let own = server.port.filter(|port| !taken.contains(port));
     let is_served = tests.fixed.keys().any(|port| taken.contains(port));
-    let configured = tests.configured.iter().copied().find(|port| !taken.contains(port));
-    let shared = own.filter(|port| {
-        tests.configured.contains(port) || (configured.is_none() && tests.fixed.contains_key(port))
-    });
-    let wanted =
-        configured.or(tests.fixed.keys().copied().find(|port| !tests.mocked.contains(port)));
+    let shared = own.filter(|port| tests.fixed.contains_key(port));
+    let wanted = tests.fixed.keys().copied().find(|port| !taken.contains(port));
     let is_free_to_move = can_move || server.port.is_none();
     match (shared.or(wanted.filter(|_| is_free_to_move && !is_served)), own) {
         (Some(port), _) => {
@@ -105,8 +106,8 @@ fn guard_the_rest(tests: &TestPorts, draft: &mut Draft) {
     if draft.test.is_none() {
         return;
     }
-    let served: Vec<_> = draft.services.iter().flat_map(Service::checked_ports).collect();
-    let mut rest = tests.fixed.iter().filter(|(port, _)| !served.contains(port));
+    let served = served(draft);
+    let mut rest = tests.fixed.iter().filter(|(port, _)| !served.contains(*port));
     let mut guards = Vec::new();
     for (&port, place) in rest.by_ref().take(MOST_GUARDS) {
         let notes = vec![

@@ -4,6 +4,7 @@ mod calls;
 pub mod files;
 mod manager;
 mod package;
+mod python;
 mod runner_config;
 
 use std::cell::Cell;
@@ -14,6 +15,7 @@ pub use calls::{Call, Program};
 pub use files::here;
 pub use manager::Manager;
 pub use package::Package;
+pub use python::PythonApp;
 pub use runner_config::{PlaywrightConfig, cypress_config};
 
 use crate::config::ConfigError;
@@ -25,6 +27,7 @@ pub struct Project {
     /// The package here, if any, and then the members of its workspace.
     pub packages: Vec<Package>,
     pub manager: Manager,
+    pub python: Option<PythonApp>,
     /// The working directory and those above it that may belong to the same workspace.
     pub homes: Vec<PathBuf>,
     /// Where each directory's package is in `packages`.
@@ -39,7 +42,8 @@ impl Project {
         packages.extend(members);
         let homes = homes();
         let index = packages.iter().map(|package| package.dir.clone()).zip(0..).collect();
-        Ok(Self { packages, manager: Manager::find(&homes), homes, index, work: Cell::new(0) })
+        let (manager, python) = (Manager::find(&homes), PythonApp::find());
+        Ok(Self { packages, manager, python, homes, index, work: Cell::new(0) })
     }
 
     /// Counts work that is about to be done. After a no, answers are incomplete.
@@ -50,6 +54,16 @@ impl Project {
 
     pub fn root(&self) -> Option<&Package> {
         self.packages.first().filter(|package| package.dir == here())
+    }
+
+    pub fn depends_on(&self, name: &str) -> bool {
+        let lists = |it: &Package| {
+            ["dependencies", "devDependencies"]
+                .iter()
+                .any(|key| it.manifest[key].get(name).is_some())
+        };
+        self.packages.iter().any(lists)
+            || self.python.as_ref().is_some_and(|it| it.depends_on(name))
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Package> {

@@ -18,7 +18,8 @@ impl PlaywrightConfig {
         if !program.line().starts_with("playwright test") {
             return None;
         }
-        let named = files::join(&program.dir, program.command.option("-c --config").unwrap_or("."));
+        let named =
+            files::join(&program.dir, program.command.tool().option("-c --config").unwrap_or("."));
         let path =
             if named.is_file() { named } else { files::script_named(&named, "playwright.config")? };
         Some(Self { code: javascript::without_comments(&files::read(&path)?), path })
@@ -73,8 +74,10 @@ pub fn cypress_config(program: &Program) -> Option<PathBuf> {
     if !program.line().starts_with("cypress ") {
         return None;
     }
-    let named = program.command.option("-C --config-file").map(|it| files::join(&program.dir, it));
+    let command = program.command.tool();
+    let dir = files::join(&program.dir, command.option("-P --project").unwrap_or("."));
+    let named = command.option("-C --config-file").map(|it| files::join(&dir, it));
     named
-        .or_else(|| files::script_named(&program.dir, "cypress.config"))
-        .or_else(|| Some(program.dir.join("cypress.json")).filter(|path| path.is_file()))
+        .or_else(|| files::script_named(&dir, "cypress.config"))
+        .or_else(|| Some(dir.join("cypress.json")).filter(|path| path.is_file()))
 }

@@ -1,6 +1,7 @@
 //! A `start` or `dev` script, here or in the members of a workspace.
 
 use crate::init::draft::{Draft, Port, Service};
+use crate::init::harm;
 use crate::init::ports::TestPorts;
 use crate::init::project::{Package, Project};
 use crate::init::servers::Server;
@@ -18,7 +19,15 @@ pub fn read(project: &Project, draft: &mut Draft) {
         members.is_empty() || (server.listens && programs.iter().all(|it| it.dir == service.cwd))
     };
     let chosen = root.filter(is_own).map_or(members, |root| vec![root]);
-    for (service, server) in chosen {
+    for (mut service, server) in chosen {
+        let doubt = harm::of(project, &service.cwd, &service.command).or_else(|| {
+            (!server.listens).then(|| "it shows no sign of listening on a port".to_owned())
+        });
+        if let Some(doubt) = doubt {
+            service.name = draft.free_name(&service.name);
+            draft.offer(format!("`{}` is left out, since {doubt}", service.command), service);
+            continue;
+        }
         for service in split(project, service, &server) {
             draft.add(service);
         }
@@ -45,8 +54,11 @@ fn server_of(project: &Project, package: &Package, tests: &TestPorts) -> Option<
         service.notes.push(format!("guess: the `{name}` script starts the server to test"));
         Some((service, server))
     });
-    candidates
-        .min_by_key(|(_, server)| !server.port.is_some_and(|it| tests.configured.contains(&it)))
+    candidates.min_by_key(|(service, server)| {
+        let is_harmful = harm::of(project, &service.cwd, &service.command).is_some();
+        let is_visited = server.port.is_some_and(|port| tests.fixed.contains_key(&port));
+        (is_harmful, !server.listens, !is_visited)
+    })
 }
 
 /// A service for each task, if the script only runs servers side by side.

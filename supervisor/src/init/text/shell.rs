@@ -138,13 +138,17 @@ impl Command {
         self.words.get(1..).unwrap_or_default()
     }
 
-    /// The command past a package manager that only finds the program, as in `yarn vite`.
+    /// The command past a package manager that only finds the program, as in `yarn vite`, and
+    /// past whatever wraps a browser's test runner.
     pub fn tool(&self) -> Self {
         let is_manager = ["yarn", "pnpm", "bun"].contains(&self.program());
         let skipped = match self.arguments().first().map(String::as_str) {
             Some(word) if is_manager && word != "run" && !word.starts_with('-') => 1,
             _ => 0,
         };
+        let is_runner =
+            |pair: &[String]| pair == ["playwright", "test"] || pair == ["cypress", "run"];
+        let skipped = self.words.windows(2).position(is_runner).unwrap_or(skipped);
         Self { words: self.words[skipped..].to_vec(), ..self.clone() }
     }
 
