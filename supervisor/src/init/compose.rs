@@ -118,8 +118,10 @@ fn take(draft: &mut Draft, name: &str, service: &Value, env: &Env) {
     let opened = database.map(|it| it.port).filter(|_| service.get("ports").is_none());
     ports.extend(opened.map(|port| (port, port)));
     let found = addresses(name, &ports, database, env);
-    if found.values().any(|it| it.contains(":-")) && Path::new(".env").is_file() {
-        draft.env_files = vec![".env".to_owned()];
+    // Compose fills in its variables from this file.
+    let needs_dotenv = found.values().any(|it| it.contains(":-")) && Path::new(".env").is_file();
+    if needs_dotenv && !draft.env_files.iter().any(|it| it == ".env") {
+        draft.env_files.insert(0, ".env".to_owned());
     }
     let (name, is_addressed) = (our_name(name), !found.is_empty());
     draft.env.extend(found);
@@ -153,7 +155,9 @@ fn addresses(name: &str, ports: &[(u16, u16)], database: Option<&Database>, env:
             let can_follow = inside.is_some() || ports.iter().all(|it| it.0 == it.1);
             let Some(port) = outside(inside).filter(|_| can_follow) else { continue };
             let related = env.iter().filter(|it| it.0.starts_with(prefix) && *it.0 != port_name);
-            found.extend(related.map(|(name, value)| (name.clone(), value.clone())));
+            for (name, value) in related {
+                found.entry(name.clone()).or_insert_with(|| value.clone());
+            }
             found.insert(variable.clone(), "localhost".to_owned());
             // The harness itself sets `DB_PORT` for a service `db`.
             if port != format!("${{{port_name}}}") {

@@ -12,6 +12,8 @@ pub fn complete(project: &Project, draft: &mut Draft) {
             draft.doubts.extend(test.choice.iter().map(|command| {
                 format!("`{command}` is a commented choice: tests that use the framework's test client never reach the server")
             }));
+        } else if draft.has_server() || draft.compose.is_some() {
+            draft.doubts.push("no test was found, so `run` holds the services until Ctrl-C".into());
         }
         return;
     };
