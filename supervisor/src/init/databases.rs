@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::draft::{Draft, Env, Port, Service, port_variable};
 use super::project::{Project, files};
 use super::text::pattern;
 
@@ -13,9 +12,9 @@ pub struct Database {
     servers: &'static str,
     /// Packages of npm and PyPI, and Prisma's providers.
     clients: &'static str,
-    image: &'static str,
+    pub image: &'static str,
     /// The variable that lets its container start with no password.
-    env: Option<(&'static str, &'static str)>,
+    pub env: Option<(&'static str, &'static str)>,
 }
 
 static DATABASES: [Database; 4] = [
@@ -64,30 +63,4 @@ pub fn suggested(project: &Project) -> Vec<(&'static Database, &'static str)> {
     let providers = Vec::from_iter(providers.map(|found| found[1].to_owned()));
     let is_used = |name: &&str| project.depends_on(name) || providers.iter().any(|it| it == name);
     DATABASES.iter().filter_map(|it| Some((it, it.clients.split(' ').find(is_used)?))).collect()
-}
-
-/// Offers a container for each one that the draft does not start.
-pub fn offer(project: &Project, draft: &mut Draft) {
-    for (database, client) in suggested(project) {
-        let Database { name, port, image, .. } = *database;
-        let is_it = |other: Option<&Database>| other.is_some_and(|it| it.name == name);
-        let mut words = draft.services.iter().flat_map(|it| it.command.split(' '));
-        if draft.compose.as_deref() == Some("true")
-            || draft.containers.iter().any(|it| is_it(it.database))
-            || words.any(|word| is_it(of_image(word)))
-        {
-            continue;
-        }
-        let env = Env::from_iter(database.env.map(|(name, value)| (name.into(), value.into())));
-        let notes = vec![format!(
-            "Add it to the app's `after`, and give the app localhost:${{{}}} under `env`.",
-            port_variable(name)
-        )];
-        let (image, port) = (Some(image), Port::Inside(port));
-        let service = Service { name: name.into(), image, port, env, notes, ..Service::default() };
-        let doubt = format!(
-            "`{client}` suggests that the app needs {name}, which nothing here starts, so it would use your own"
-        );
-        draft.offer(doubt, service);
-    }
 }

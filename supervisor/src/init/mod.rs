@@ -9,6 +9,7 @@ mod databases;
 mod draft;
 mod harm;
 mod migrations;
+mod missing_databases;
 mod ports;
 mod project;
 mod reach;
@@ -40,7 +41,7 @@ pub fn write_config() -> Result<Vec<String>, Box<dyn Error>> {
     let mut draft = sources::draft(&project)?;
     check_size(&project, &draft)?;
     compose::add(&mut draft);
-    databases::offer(&project, &mut draft);
+    missing_databases::offer(&project, &mut draft);
     migrations::add(&project, &mut draft);
     ports::settle(&project, &mut draft);
     builds::add(&project, &mut draft);
