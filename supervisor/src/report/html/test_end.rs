@@ -12,7 +12,10 @@ const LINES: usize = 60;
 
 /// Empty if its output was not copied.
 pub fn read(output: &Path) -> Vec<String> {
-    LogFile::open(output).map(|log| log.tail(0..log.length, LINES)).unwrap_or_default()
+    let lines = LogFile::open(output).map(|log| log.tail(0..log.length, LINES)).unwrap_or_default();
+    // A runner's rules are drawn for a terminal, and would each fill three lines of a phone.
+    let unruled = lines.iter().map(|line| line.trim_end_matches(['─', '⎯', ' ']));
+    unruled.filter(|line| !line.is_empty()).map(str::to_owned).collect()
 }
 
 pub fn render(test: &TestSummary, lines: &[String]) -> String {
