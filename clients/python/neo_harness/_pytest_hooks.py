@@ -78,7 +78,8 @@ class Hooks:
                 stack._keeps_logs = True
         if self.stack.live is not None:
             if report.failed:
-                reports.add_sections(report, self.stack.live)
+                for_junit = bool(self._config.getoption("xmlpath", None))
+                reports.add_sections(report, self.stack.live, for_junit=for_junit)
             # Before the teardown, so that pytest makes that the session's too.
             if report.when == "call" or (report.when == "setup" and report.failed):
                 self._stop_if_dead(item.session)

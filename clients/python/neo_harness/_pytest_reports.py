@@ -14,23 +14,31 @@ PREFIX = "neo-harness "
 CASE_PREFIX = "neo-harness::"
 # Of each service, for one test.
 MOST_BYTES = 64 << 10
+# The attribute of a report that has what only JUnit shows.
+OUTPUT_KEY = "neo_harness_output"
 
 
-def add_sections(report: pytest.TestReport, stack: Stack) -> None:
-    """One for each service that has written something since the test began."""
-    for name in stack:
-        try:
-            text = stack[name]._excerpt(MOST_BYTES)
-        except Exception as error:  # The test's own failure matters more.
-            text = f"its log cannot be read: {error}"
-        if text:
-            report.sections.append((PREFIX + name, text))
+def add_sections(report: pytest.TestReport, stack: Stack, *, for_junit: bool) -> None:
+    """The excerpts of `neo-harness run`, with the errors last."""
+    try:
+        excerpts = stack._excerpts()
+        report.sections += [(it["title"], it["text"]) for it in excerpts]
+        if for_junit:
+            shown = {it["service"]: it["text"] for it in excerpts}
+            logs = ((name, stack[name]._recent_log(MOST_BYTES)) for name in stack)
+            rest = [(name, text) for name, text in logs if text and text != shown.get(name)]
+            titled = [(f"{PREFIX}{name}, during the test", text) for name, text in rest]
+            setattr(report, OUTPUT_KEY, titled)
+    except Exception as error:  # The test's own failure matters more.
+        report.sections.append((PREFIX + "logs", f"they cannot be read: {error}"))
 
 
 @contextmanager
 def sections_in_failure(report: pytest.TestReport) -> Iterator[None]:
     """JUnit takes a failure's text and none of its sections, and the terminal would show both."""
-    sections = [section for section in report.sections if section[0].startswith(PREFIX)]
+    # A file is read from its start, so there the errors come first.
+    sections = [section for section in reversed(report.sections) if section[0].startswith(PREFIX)]
+    sections += vars(report).pop(OUTPUT_KEY, [])
     failure: Any = report.longrepr
     has_sections = hasattr(failure, "addsection")
     for title, text in sections:

@@ -149,7 +149,7 @@ class Service:
         __tracebackhide__ = True
         return [line["line"] for line in self._run.call("logs", [f"--offset={offset}"], self.name)]
 
-    def _excerpt(self, most_bytes: int) -> str:
+    def _recent_log(self, most_bytes: int) -> str:
         """What it has written since the mark. Of more than `most_bytes`, the end."""
         offset = max(self._mark, self._log_size() - most_bytes)
         lines = self._lines(offset)

@@ -158,6 +158,12 @@ class Stack:
         for service in self._services.values():
             service._mark = service._log_size()
 
+    def _excerpts(self) -> list[dict[str, Any]]:
+        """What a test that began at the mark shows if it fails, with the errors last."""
+        services = list(self._services.values())
+        marks = [f"--excerpt={service.name}={service._mark}" for service in services]
+        return list(services[0]._run.call("logs", marks)[0]["sections"]) if services else []
+
     def _started(self) -> Mapping[str, Any]:
         __tracebackhide__ = True
         if self._ready is None:

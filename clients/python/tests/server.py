@@ -12,6 +12,10 @@ class Handler(BaseHTTPRequestHandler):
         print(f"\x1b[32mserved\x1b[0m {self.path}", flush=True)
         if self.path == "/flood":
             print("noise\n" * 100_000 + "the flood is over", flush=True)
+        elif self.path.startswith("/jobs"):
+            lines = [f"did job {job}" for job in range(100)]
+            lines[50:50] = ["KeyError: 'price'"] if self.path == "/jobs/bad" else []
+            print("\n".join(lines), flush=True)
         self.send_response(200)
         self.send_header("Content-Length", "0")
         self.end_headers()

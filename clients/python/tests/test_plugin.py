@@ -26,7 +26,9 @@ def test_a_failed_test_shows_what_each_service_wrote_meanwhile(pytester):
     result.stdout.fnmatch_lines(
         ["*- neo-harness web -*", "served /late", "an error after the answer"], consecutive=True
     )
-    result.stdout.fnmatch_lines(["… * earlier bytes are only in the log", "the flood is over"])
+    result.stdout.fnmatch_lines(["noise", "the flood is over"])
+    flood = ElementTree.parse("junit.xml").find(".//*[@name='test_floods']/failure").text
+    assert re.search(r"earlier bytes are only in the log\n.*\n(noise\n){1000}", flood)
     output = result.stdout.str()
     assert (output.count("served /late"), output.count("neo-harness count")) == (1, 0)
     assert "served /earlier" not in output
@@ -34,6 +36,29 @@ def test_a_failed_test_shows_what_each_service_wrote_meanwhile(pytester):
     assert re.search(r"neo-harness web -+\nserved /late\nan error", failure.text)
     kept = re.search("logs are in (.*)", output)[1]
     assert "/earlier" in Path(kept, "web.log").read_text()
+
+
+def test_one_error_among_healthy_lines_comes_last_and_ten_services_share_a_few(pytester, project):
+    web = re.search(r"command = .*\nport = .*", (project / "smoke.toml").read_text())[0]
+    names = ["worker", *(f"s{index}" for index in range(10))]
+    pytester.makefile(".toml", smoke="".join(f"[services.{name}]\n{web}\n" for name in names))
+    pytester.makepyfile("""
+        from urllib.request import urlopen
+        def test_fails(stack):
+            for name in stack:
+                urlopen(stack[name].url + ("/jobs/bad" if name == "worker" else "/jobs"))
+            assert False
+        def test_fails_later(stack): assert False
+    """)
+    lines = pytester.runpytest_subprocess().outlines
+    titles = ["services without errors", "neo-harness worker", "_ test_fails_later", "before the"]
+    healthy, worker, later, before = (
+        next(at for at, line in enumerate(lines) if title in line) for title in titles
+    )
+    assert 10 < worker - healthy <= 20
+    assert later - worker < 10
+    assert lines[worker + 1] == "KeyError: 'price'"
+    assert lines[before + 1] == "worker | KeyError: 'price'"
 
 
 def test_a_death_stops_the_session_and_no_xfail_hides_it(pytester):
