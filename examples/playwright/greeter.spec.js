@@ -12,7 +12,7 @@ test("the page greets by name", async ({ page, stack }) => {
 });
 
 test("the page gets through an outage of the API", async ({ page, stack }) => {
-  await stack.service("api").stopped(async () => {
+  await stack.service("api").whileStopped(async () => {
     await page.getByRole("button").click();
     await expect(page.getByRole("status")).toHaveText("The API is down.");
   });

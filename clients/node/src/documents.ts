@@ -41,6 +41,16 @@ export interface LogLine {
   line: string;
 }
 
+/** A part of what a failed test shows. */
+export interface Section {
+  title: string;
+  /** Null if several share it. */
+  service: string | null;
+  /** The one line that best names its errors. */
+  cause: string | null;
+  text: string;
+}
+
 export type ClientEvent =
   | ({ event: "ready" } & RunInfo)
   | { event: "died"; error: Failure }

@@ -2,9 +2,10 @@ import { existsSync, readdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { test as base, type FullConfig, type TestInfo } from "@playwright/test";
 import { failure, HarnessError, messageOf } from "./error.js";
+import { attachLogs } from "./playwright-attachments.js";
 import { amendJUnitAtExit, noteForJUnit } from "./playwright-junit.js";
 import { failForGood, repeatEarlierFailure } from "./playwright-retries.js";
-import { sections, startForRunner, type RunnerStack } from "./runner.js";
+import { startForRunner, type RunnerStack } from "./runner.js";
 import { connect, RUN_VARIABLE, type Stack, type StartOptions } from "./stack.js";
 
 export { expect } from "@playwright/test";
@@ -54,9 +55,7 @@ export const test = base.extend<{ stack: Stack }, { workerStack: Stack }>({
       const errors = deaths.splice(0).flatMap(({ errors }) => errors);
       if (errors.length === 0 && (testInfo.status === testInfo.expectedStatus || testInfo.status === "skipped")) return;
       testInfo.outputPath(); // Makes the directory that hasTestOutput looks for.
-      for (const { title, text } of await sections(stack)) {
-        await testInfo.attach(title, { body: text, contentType: "text/plain" });
-      }
+      await attachLogs(testInfo, stack);
       if (errors.length === 0) return;
       const death = new HarnessError(errors);
       failForGood(testInfo, death.message);

@@ -1,5 +1,6 @@
-// What Playwright and Vitest have in common.
+// What Playwright, Vitest and Jest have in common.
 import type { HarnessError } from "./error.js";
+import { atExit } from "./exit.js";
 import { RUN_VARIABLE, start, type Stack, type StartOptions } from "./stack.js";
 
 export interface RunnerStack {
@@ -9,7 +10,8 @@ export interface RunnerStack {
   check(): Promise<string | undefined>;
   /** Before the tests run again. Returns what is wrong, and updates `variables`. */
   refresh(): Promise<string | undefined>;
-  stop(failed: boolean): Promise<void>;
+  /** Without `failed`, the exit status of this process tells. */
+  stop(failed?: boolean): Promise<void>;
 }
 
 /** Starts a stack and exports its variables, which the runner's workers inherit. */
@@ -42,19 +44,13 @@ export async function startForRunner(options: StartOptions): Promise<RunnerStack
     async stop(failed) {
       setVariables(restore);
       const logs = await stack.stop({ keepLogs: failed });
-      if (failed && logs !== null) console.error(`neo-harness: the services' logs are in ${logs}`);
+      const tell = (hasFailed: boolean) => {
+        if (hasFailed && logs !== null) console.error(`neo-harness: the services' logs are in ${logs}`);
+      };
+      if (failed === undefined) atExit(tell);
+      else tell(failed);
     },
   };
-}
-
-/** For a failed test's report: a title and a text for each service that has written since `fromNow`. */
-export async function sections(stack: Stack): Promise<{ title: string; text: string }[]> {
-  const all = stack.services.map(async (service) => ({
-    title: `neo-harness ${service.name}`,
-    // The test's own failure matters more than this one.
-    text: await service.excerpt().catch((error: unknown) => `cannot read the log: ${String(error)}\n`),
-  }));
-  return (await Promise.all(all)).filter(({ text }) => text !== "");
 }
 
 type Variables = Record<string, string | undefined>;

@@ -79,12 +79,12 @@ export class Service {
   }
 
   /** It is down while `block` runs, and ready again afterwards, even if this process is killed. */
-  stopped<Result>(block: () => Result | Promise<Result>, options: KillOptions = {}): Promise<Result> {
+  whileStopped<Result>(block: () => Result | Promise<Result>, options: KillOptions = {}): Promise<Result> {
     return this.#between(() => this.stop(options), block, () => this.start());
   }
 
   /** It hangs while `block` runs, and goes on afterwards, even if this process is killed. */
-  paused<Result>(block: () => Result | Promise<Result>): Promise<Result> {
+  whilePaused<Result>(block: () => Result | Promise<Result>): Promise<Result> {
     return this.#between(() => this.pause(), block, () => this.resume());
   }
 
@@ -110,7 +110,7 @@ export class Service {
   }
 
   /** @internal The end of `log()`, for a failed test's report. */
-  async excerpt(): Promise<string> {
+  async recentLog(): Promise<string> {
     const offset = Math.max(this.#offset, logSize(this.#run.service(this.name)) - REPORT_BYTES);
     const skipped = offset > this.#offset ? `… ${offset - this.#offset} earlier bytes are left out\n` : "";
     return skipped + (await this.#read({ offset }));

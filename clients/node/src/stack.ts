@@ -2,7 +2,7 @@
 import { basename } from "node:path";
 import { Client } from "./client.js";
 import { command, toArguments } from "./command.js";
-import type { RunInfo } from "./documents.js";
+import type { RunInfo, Section } from "./documents.js";
 import { failure, type HarnessError } from "./error.js";
 import { removeAfterPass } from "./exit.js";
 import { Run } from "./run.js";
@@ -95,6 +95,13 @@ export class Stack implements AsyncDisposable {
     return this.#end(keepLogs);
   }
 
+  /** @internal What a test that began at `fromNow` shows if it fails. */
+  async excerpts(): Promise<Section[]> {
+    const excerpt = this.#run.info.services.map(({ name }) => `${name}=${this.#offsets.get(name) ?? 0}`);
+    const [found] = excerpt.length > 0 ? await this.#run.command<{ sections: Section[] }>("logs", { excerpt }) : [];
+    return found?.sections ?? [];
+  }
+
   /** @internal */
   get link(): Run {
     return this.#run;
@@ -136,12 +143,16 @@ export async function start(options: StartOptions = {}): Promise<Stack> {
   return new Stack(run, end);
 }
 
-/** In a worker of Playwright or Vitest, the stack of the global setup. Its `stop` does nothing. */
+/** The stack of the runner's global setup, or else of the run that this process is in. Its `stop` does nothing. */
 export async function connect(): Promise<Stack> {
-  const run = process.env[RUN_VARIABLE];
+  const run = process.env[RUN_VARIABLE] || process.env.NEO_HARNESS_RUN;
   const [info] = run ? await command<RunInfo>("env", { run }) : [];
   if (!info) {
-    throw failure("usage", 'connect() needs the globalSetup "neo-harness/playwright" or "neo-harness/vitest"; elsewhere use start()');
+    throw failure(
+      "usage",
+      "connect() found no stack\n" +
+        "  next   run this under `neo-harness test`, or with the globalSetup of neo-harness/playwright, /vitest or /jest; or use start()",
+    );
   }
   return new Stack(new Run(info), () => Promise.resolve(null));
 }

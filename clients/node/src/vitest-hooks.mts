@@ -1,6 +1,6 @@
 // The setup file that the global setup adds: a failed test's output gains what the services wrote during it.
 import { beforeEach } from "vitest";
-import { sections } from "./runner.js";
+import { excerptText } from "./excerpts.js";
 import { connect } from "./stack.js";
 
 const stack = await connect();
@@ -8,6 +8,7 @@ const stack = await connect();
 beforeEach(({ onTestFailed }) => {
   const duringTest = stack.fromNow();
   onTestFailed(async () => {
-    for (const { title, text } of await sections(duringTest)) console.error("%s", `--- ${title} ---\n${text}`);
+    const text = await excerptText(duringTest);
+    if (text !== "") console.error("%s", text);
   });
 });

@@ -100,3 +100,19 @@ export function readProc(pid, file) {
     return "";
   }
 }
+
+const talkers = ["worker", ...Array.from({ length: 10 }, (_, index) => `s${index}`)];
+
+/** A stack of ten healthy services and a worker with one error, and the body of a test that makes them talk and fails. */
+export const noisy = {
+  config: talkers.map((name) => `[services.${name}]\ncommand = ["node", "talker.mjs", "${name}"]\nport = "auto"\n`).join(""),
+  body: `for (const name of ${JSON.stringify(talkers)}) await fetch("http://127.0.0.1:" + process.env[name.toUpperCase() + "_PORT"]);
+    expect(1).toBe(2);`,
+  /** The worker's error must be on a screen of 50 lines, and the others must take at most 20. */
+  check(output) {
+    const lines = output.trimEnd().split("\n");
+    assert.match(lines.slice(-50).join("\n"), /TypeError: the order has no price/, output);
+    const healthy = lines.filter((line) => /\bs\d\b|without errors/.test(line) && !/^(ready|start)/.test(line));
+    assert(healthy.length > 0 && healthy.length <= 20, output);
+  },
+};

@@ -41,7 +41,7 @@ for (const [hook, status] of [["after(() => stack.stop());", 1], ["after(() => s
   });
 }
 
-for (const block of ["paused", "stopped"]) {
+for (const block of ["whilePaused", "whileStopped"]) {
   test(`a live run's service comes back when the script is killed in ${block}()`, async () => {
     const project = script(`await (await start()).service("api").${block}(() => process.kill(process.pid, "SIGKILL"));`);
     const harness = (...args) => project.exits(0, [bin("neo-harness"), ...args]);

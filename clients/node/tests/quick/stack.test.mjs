@@ -52,8 +52,8 @@ test("a service is back after a block, whether that returns or throws", async ()
   const stack = await start(new Project().options);
   const api = stack.service("api");
   const pid = await get(api);
-  assert.match(await api.paused(() => readProc(pid, "status")), /State:\tT/);
-  await assert.rejects(api.stopped(() => get(api), { kill: true }), /fetch failed/);
+  assert.match(await api.whilePaused(() => readProc(pid, "status")), /State:\tT/);
+  await assert.rejects(api.whileStopped(() => get(api), { kill: true }), /fetch failed/);
   assert.notEqual(await get(api), pid);
   await stack.stop();
 });
@@ -96,6 +96,17 @@ test("bad options are refused by name", async () => {
   await assert.rejects(start({ ...options, noSuchOption: 1 }), { kind: "usage", message: /--no-such-option/ });
   await assert.rejects(start({ ...options, cwd: "/missing" }), { kind: "usage", message: /\/missing does not exist/ });
   await assert.rejects(connect(), { kind: "usage", message: /globalSetup/ });
+});
+
+test("connect() gives the stack of the run that it is in", async () => {
+  const script = `import { connect } from "neo-harness";
+    const api = (await connect()).service("api");
+    console.log("while stopped:", await api.whileStopped(() => fetch(api.url).catch(() => "down")), (await fetch(api.url)).status);`;
+  const project = new Project({ "script.mjs": script });
+  const inside = async (verb) => assert.match(await project.exits(0, [bin("neo-harness"), verb, "--", "node", "script.mjs"]), /down 200/);
+  await inside("run");
+  await project.exits(0, [bin("neo-harness"), "up"]);
+  await inside("exec").finally(() => project.exits(0, [bin("neo-harness"), "down"]));
 });
 
 test("a death is told at once, fails the stop although the service is back, and keeps the log", async () => {

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
-import { bin, Project, root, until } from "../helpers.mjs";
+import { bin, noisy, Project, root, until } from "../helpers.mjs";
 
 const playwright = [bin("playwright"), "test"];
 const example = (files) => new Project(files, { template: "playwright" });
@@ -56,6 +56,16 @@ test("a failed test's report has what each service wrote during it", async () =>
   assert.deepEqual(passed, []);
   assert.deepEqual(failed, [["neo-harness api", "GET /api/greeting?name=during 200\n"]]);
   assert.equal(project.keptLogs().length, 1);
+});
+
+test("one error among healthy lines is on the screen, and each service's output is attached", async () => {
+  const project = plain(spec(`test("fails", async () => { ${noisy.body} });`));
+  project.write("smoke.toml", noisy.config);
+  noisy.check(await project.exits(1, [...playwright, "--reporter=list,json"], { PLAYWRIGHT_JSON_OUTPUT_NAME: "report.json" }));
+  const { attachments } = JSON.parse(project.read("report.json")).suites[0].specs[0].tests[0].results[0];
+  const body = (service) => Buffer.from(attachments.find(({ name }) => name === `neo-harness ${service}`).body, "base64").toString();
+  assert.match(body("worker"), /^TypeError[^]*worker did job 0\n/);
+  assert.match(body("s9"), /^s9 did job 0\n[^]*job 99\n$/);
 });
 
 test("the config can take baseURL from a service's port", async () => {
@@ -129,7 +139,7 @@ test("a death under Playwright's own test is in JUnit", () => {
 });
 
 test("a service comes back when a worker is killed in a block", async () => {
-  const body = `test("is killed", ({ stack }) => stack.service("api").paused(() => process.kill(process.pid, "SIGKILL")));
+  const body = `test("is killed", ({ stack }) => stack.service("api").whilePaused(() => process.kill(process.pid, "SIGKILL")));
     test("serves", ({ stack }) => fetch(stack.service("api").url));`;
   assert.match(await plain(spec(body)).exits(1, playwright), /SIGKILL\)[^]*1 failed[^]*1 passed/);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { bin, Project, until } from "../helpers.mjs";
+import { bin, noisy, Project, until } from "../helpers.mjs";
 
 const vitest = [bin("vitest"), "run"];
 const file = (body) => `
@@ -35,6 +35,10 @@ test("a failed test shows what was written during it, also in JUnit, and the log
     assert.doesNotMatch(report, /got \/earlier/);
   }
   assert.equal(project.keptLogs().length, 1);
+});
+
+test("one error among healthy lines is on the screen", async () => {
+  noisy.check(await suite(`test("fails", async () => { ${noisy.body} });`, "", { "smoke.toml": noisy.config }).exits(1, vitest));
 });
 
 test("a death fails the run although every test passed", async () => {

@@ -1,0 +1,3 @@
+import { globalTeardown } from "./jest.js";
+
+export default globalTeardown;

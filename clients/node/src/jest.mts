@@ -1,0 +1,2 @@
+export * from "./jest.js";
+export { globalSetup as default } from "./jest.js";
