@@ -34,7 +34,7 @@ fn developers_stack_is_up() -> impl Fn() -> String {
         shell("redis-cli set owner developer | grep OK").status().success()
     });
     shell("redis-cli save").exits(0);
-    let files = "find dumps files /var/lib/docker/volumes/shop_data -type f | sort | xargs md5sum";
+    let files = "find dumps files /run/docker-data/volumes/shop_data -type f | sort | xargs md5sum";
     move || shell(files).exits(0).stdout
 }
 

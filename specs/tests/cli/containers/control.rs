@@ -73,7 +73,7 @@ fn named_volume_is_shared_within_a_run_and_not_the_developers() {
 fn example_goes_through_an_outage_a_crash_and_a_pause() {
     world!(engine: "postgres redis");
     docker("tag local/postgres postgres:18 && docker tag local/redis redis:8");
-    shell(format!("cp -r {}/../examples/containers .", env!("CARGO_MANIFEST_DIR"))).exits(0);
+    shell("cp -r /run/examples/containers .").exits(0);
     harness("run -c containers/smoke.toml").exits(0).says("Ran 3 tests");
     assert_all_gone();
 }
