@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 /// How long an engine may take over one request.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 const JSON: &str = "application/json";
 const LONGEST_HEAD: usize = 16 << 10;
 const LONGEST_BODY: u64 = 16 << 20;
@@ -123,6 +123,12 @@ impl Engine {
         };
         exchange().map_err(|cause| self.lost(cause))
     }
+}
+
+/// `None` if the engine lacks that image, or cannot say.
+pub fn image_id(socket: &Path, name: &str) -> Option<String> {
+    let image = Engine::connect(socket).ok()?.get(&format!("/images/{name}/json")).ok()??;
+    image["Id"].as_str().map(str::to_owned)
 }
 
 /// It reads no byte of the body.

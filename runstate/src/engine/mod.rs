@@ -4,6 +4,6 @@ mod api;
 mod locate;
 mod resources;
 
-pub use api::{Engine, EngineError, PATIENCE};
+pub use api::{Engine, EngineError, PATIENCE, image_id};
 pub use locate::locate;
 pub use resources::Resources;

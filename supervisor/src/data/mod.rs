@@ -13,7 +13,6 @@ use std::sync::atomic::AtomicBool;
 
 pub use archive::{Archive, Notes, Stamp};
 pub use cache::Cache;
-pub use volume::image_id;
 
 use crate::model::DataPlace;
 

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use neo_harness_runstate::Refusal;
-use neo_harness_runstate::internal::engine::{Engine, Resources};
+use neo_harness_runstate::internal::engine::{Engine, Resources, image_id};
 use neo_harness_runstate::internal::model::{Resource, ResourceKind};
 use serde_json::{Value, json};
 
@@ -16,13 +16,6 @@ const EMPTY: u64 = 3 * 512;
 
 fn connect(container: &Container) -> io::Result<Engine> {
     Engine::connect(&container.owner.engine).map_err(io::Error::other)
-}
-
-/// `None` while it has yet to be pulled.
-pub fn image_id(container: &Container) -> Option<String> {
-    let image =
-        connect(container).ok()?.get(&format!("/images/{}/json", container.image)).ok()??;
-    image["Id"].as_str().map(str::to_owned)
 }
 
 pub fn remove(volume: &str, run_dir: &Path) -> io::Result<()> {
@@ -78,8 +71,10 @@ fn with_carrier(
         ResourceKind::Container,
         &format!("{}.copy", container.name),
     );
-    record.image =
-        Some(image_id(container).ok_or_else(|| io::Error::other("its image is missing"))?);
+    record.image = Some(
+        image_id(&container.owner.engine, &container.image)
+            .ok_or_else(|| io::Error::other("its image is missing"))?,
+    );
     resources.write(&record)?;
     let mut create = || -> Result<_, Refusal> {
         let _turn = resources.take_turn();

@@ -1,9 +1,10 @@
 //! Ways in which a stack with containers could reach the developer's own.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::child::Program;
 use super::programs::Words;
@@ -19,27 +20,22 @@ impl Plan {
         if composed.moved_ports.is_empty() || self.network.is_some() {
             return Vec::new();
         }
-        let mut scope = Scope::new(&self.variables, &self.test.context);
-        scope.apply();
-        let files: BTreeSet<_> = composed
-            .directories
-            .iter()
-            .flat_map(std::fs::read_dir)
-            .flatten()
-            .flatten()
-            .map(|it| it.path())
-            .collect();
+        let processes =
+            self.services.iter().filter(|it| it.config.image.is_none()).map(|it| &it.context);
+        let contexts = Vec::from_iter(self.test_contexts().chain(processes));
+        let homes =
+            contexts.iter().map(|it| it.cwd.as_ref().map_or(&it.default_cwd, |cwd| &cwd.value));
+        let values = values_in_env_files(composed.directories.iter().chain(homes).collect());
         let mut found = Vec::new();
-        for file in files.iter().filter(|file| is_env_file(file)) {
-            let values =
-                SourceFile::read(file).and_then(|it| env_file::parse(&it)).unwrap_or_default();
-            for (variable, value) in values {
-                let value =
-                    scope.get(&variable).map_or(value, |it| it.to_string_lossy().into_owned());
+        for context in contexts {
+            let mut scope = Scope::new(&self.variables, context);
+            scope.apply();
+            for (file, variable, value) in &values {
+                let value = scope.get(variable).map_or(value.into(), |it| it.to_string_lossy());
                 let moved = composed
                     .moved_ports
                     .iter()
-                    .filter(|it| names_port(&variable, &value, it.number));
+                    .filter(|it| names_port(variable, &value, it.number));
                 found.extend(moved.map(|MovedPort { number, service, label }| OldAddress {
                     port: *number,
                     variable: variable.clone(),
@@ -106,6 +102,31 @@ fn docker_action(command: &Words) -> Option<(bool, &[String])> {
     }
 }
 
+/// In these directories, and in those directly below, which a command may enter. The lines are read
+/// loosely, since the app's own reader may take more than ours.
+fn values_in_env_files(directories: BTreeSet<&PathBuf>) -> Vec<(PathBuf, String, String)> {
+    let entries =
+        |dir: &PathBuf| std::fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
+    let near = Vec::from_iter(directories.into_iter().flat_map(entries));
+    let files = BTreeSet::from_iter(
+        near.iter().flat_map(entries).chain(near.clone()).filter(|it| is_env_file(it)),
+    );
+    let mut values = Vec::new();
+    for file in files.into_iter().flat_map(|file| SourceFile::read(&file)) {
+        for (name, value) in file.text.lines().filter_map(|line| line.trim().split_once('=')) {
+            let (name, value) = (
+                name.trim_start_matches("export ").trim(),
+                value.split(" #").next().unwrap_or_default(),
+            );
+            let value = value.trim().trim_matches(['"', '\'']).to_owned();
+            values.extend(
+                env_file::is_name(name).then(|| (file.path.clone(), name.to_owned(), value)),
+            );
+        }
+    }
+    values
+}
+
 /// An example is read by no program.
 fn is_env_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -115,11 +136,14 @@ fn is_env_file(path: &Path) -> bool {
 }
 
 fn names_port(variable: &str, value: &str, port: u16) -> bool {
-    let local = r"(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])";
-    let schemes = Vec::from_iter(SCHEME_PORTS.iter().filter(|it| it.1 == port).map(|it| it.0));
-    let implied = format!(r"\b({})(\+\w+)?://([^/@]*@)?{local}([/?]|$)", schemes.join("|"));
-    let matches = |pattern: &str| Regex::new(pattern).is_ok_and(|it| it.is_match(value));
-    variable.ends_with("PORT") && value == port.to_string()
-        || matches(&format!(r"(?i)({local}:|port=){port}(\D|$)"))
-        || !schemes.is_empty() && matches(&implied)
+    static WRITTEN: LazyLock<Regex> = LazyLock::new(|| {
+        let local = r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])";
+        Regex::new(&format!(r"(?i)(?:{local}:|port=)([0-9]+)|([a-z0-9]+)(?:\+[a-z0-9]+)?://(?:[^/@]*@)?{local}(?:[/?]|$)")).expect("it is valid")
+    });
+    let is_it = |found: Captures<'_>| match (found.get(1), found.get(2)) {
+        (Some(number), _) => number.as_str().parse() == Ok(port),
+        (None, scheme) => scheme.is_some_and(|it| SCHEME_PORTS.contains(&(it.as_str(), port))),
+    };
+    variable.ends_with("PORT") && value.parse() == Ok(port)
+        || WRITTEN.captures_iter(value).any(is_it)
 }

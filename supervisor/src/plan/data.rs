@@ -63,21 +63,25 @@ impl Plan {
         }))
     }
 
-    /// What earlier one-shots have exported to these services, without what differs in each run.
-    pub fn given_to(&self, members: &[usize]) -> Vec<(String, String)> {
-        let (mut pending, mut given) = (members.to_vec(), Vec::new());
-        let mut is_seen = vec![false; self.services.len()];
+    /// These services and all that they need, with the steps that fill those, in the order of their starts.
+    pub fn made_from(&self, members: &[usize]) -> Vec<usize> {
+        let (mut pending, mut is_seen) = (members.to_vec(), vec![false; self.services.len()]);
         while let Some(service) = pending.pop() {
             if !std::mem::replace(&mut is_seen[service], true) {
                 pending.extend(&self.services[service].rules.after);
-                given.extend(
-                    self.exports_of(service).into_iter().filter(|_| !members.contains(&service)),
-                );
+                pending.extend(self.data_members(service));
             }
         }
+        self.order.iter().copied().filter(|&it| is_seen[it]).collect()
+    }
+
+    /// What earlier one-shots have exported to these services, without what differs in each run.
+    pub fn given_to(&self, members: &[usize]) -> Vec<(String, String)> {
+        let earlier = self.made_from(members).into_iter().filter(|it| !members.contains(it));
+        let given = earlier.flat_map(|service| self.exports_of(service));
         let plain =
             |text: String| self.particulars().iter().fold(text, |text, it| text.replace(it, ""));
-        given.into_iter().map(|(name, value)| (name, plain(value))).collect()
+        given.map(|(name, value)| (name, plain(value))).collect()
     }
 
     /// Of a one-shot that has succeeded.

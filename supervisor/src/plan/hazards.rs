@@ -8,7 +8,7 @@ use super::scope::Scope;
 use super::stack::Plan;
 
 impl Plan {
-    fn test_contexts(&self) -> impl Iterator<Item = &ChildContext> {
+    pub(super) fn test_contexts(&self) -> impl Iterator<Item = &ChildContext> {
         let default = self.suites.is_empty().then_some(&self.test);
         default.into_iter().chain(&self.suites).map(|test| &test.context)
     }

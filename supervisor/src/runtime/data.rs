@@ -10,12 +10,14 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use mio::Waker;
+use neo_harness_runstate::internal::engine::image_id;
+use neo_harness_runstate::internal::model::Role;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::inbox::Inbox;
 use crate::data::{self, Archive, Cache, Notes, Stamp};
 use crate::machine::{DataOutcome, Input};
-use crate::model::{DataPlace, DataTask, Event, Failure, brief_duration};
+use crate::model::{DataPlace, DataTask, Event, Failure, Request, brief_duration};
 use crate::plan::Plan;
 use crate::sources::{Setup, data_key};
 
@@ -26,6 +28,10 @@ struct Known {
     /// From before its steps ran.
     key: Option<u64>,
     server: Option<Stamp>,
+    /// Someone has asked for one of its steps to run.
+    skips_cache: bool,
+    /// The service has yet to start on what was last fetched.
+    is_new: bool,
 }
 
 /// What a thread has come to.
@@ -66,6 +72,23 @@ impl DataCopies {
         }
     }
 
+    pub fn hear(&mut self, request: &Request, plan: &Plan) {
+        let is_by_hand = request.action.starts() && request.variables.is_none();
+        let named = plan
+            .services
+            .iter()
+            .map(|it| &it.rules)
+            .filter(|it| is_by_hand && request.services.contains(&it.name));
+        for owner in named.filter(|it| it.role == Role::Oneshot).filter_map(|it| it.data_of) {
+            self.known.entry(owner).or_default().skips_cache = true;
+        }
+    }
+
+    /// True once after each fetch.
+    pub fn take_novelty(&mut self, owner: usize) -> bool {
+        std::mem::take(&mut self.known.entry(owner).or_default().is_new)
+    }
+
     pub fn note_server(&mut self, owner: usize, pid: Option<i32>, plan: &Plan) {
         let program = pid.filter(|_| plan.container_record(owner).is_none());
         let path = program.and_then(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).ok());
@@ -99,6 +122,10 @@ impl DataCopies {
             inbox.remarks.extend((task == DataTask::Save).then_some(Event::Warning(warning)));
             None
         });
+        let (known, is_fetch) =
+            (self.known.entry(owner).or_default(), matches!(task, DataTask::Fetch { .. }));
+        let cache = cache.filter(|_| !(is_fetch && known.skips_cache));
+        (known.is_new, known.skips_cache) = (is_fetch, known.skips_cache && !is_fetch);
         let work = Work {
             place,
             run_dir: plan.dir.path().into(),
@@ -155,7 +182,8 @@ impl DataCopies {
         let containers = members
             .iter()
             .filter_map(|&it| plan.container_record(it).and(plan.sketch(it).ok()?.container));
-        let images: Option<String> = containers.map(|it| data::image_id(&it)).collect();
+        let images: Option<String> =
+            containers.map(|it| image_id(&it.owner.engine, &it.image)).collect();
         let key = key ^ xxh3_64(images.ok_or("an image is missing")?.as_bytes());
         let cache = Cache::open().map_err(|cause| cause.to_string())?;
         Ok((task == DataTask::Save || plan.reads_cache).then_some((cache, key)))

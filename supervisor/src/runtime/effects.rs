@@ -2,7 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 
-use neo_harness_runstate::internal::model::{StopOutcome, TestSettings};
+use neo_harness_runstate::internal::model::{ServiceKind, StopOutcome, TestSettings};
 use neo_harness_runstate::internal::store::JournalEntry;
 
 use super::anchors::Task;
@@ -120,7 +120,14 @@ impl Runtime {
     fn prepare(&mut self, start: StartId) -> Result<Progress, Failure> {
         let prepared = self.readiness.prepare(start, &mut self.children)?;
         let recorder = self.reload.as_mut().and_then(|reload| reload.recorder.as_mut());
-        if let Some((recorder, job)) = recorder.zip(self.readiness.job(start)) {
+        // A container's image and scripts have made its data, so they count as of then.
+        let rules = &self.children.plan.services[start.service].rules;
+        let has_old_data = rules.kind == ServiceKind::Container
+            && rules.data_of == Some(start.service)
+            && !self.data.take_novelty(start.service);
+        if let Some((recorder, job)) =
+            recorder.zip(self.readiness.job(start)).filter(|_| !has_old_data)
+        {
             let service = &self.children.plan.services[start.service];
             let name = &service.rules.name;
             let warnings = recorder.record(name, &service.commands(), job, self.machine.views());

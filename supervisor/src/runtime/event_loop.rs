@@ -177,6 +177,7 @@ impl Runtime {
 
     pub fn submit(&mut self, id: RequestId, request: Request) {
         // A death from before the request must be heard first.
+        self.data.hear(&request, &self.children.plan);
         self.collect_deaths_before(&request);
         self.gather(Some(Duration::ZERO));
         self.inbox.push(Input::Request(id, request));
@@ -403,6 +404,7 @@ impl Runtime {
                         self.server.as_mut()?.answer(id, Failure::refused(error).into());
                         return None;
                     }
+                    self.data.hear(&request, &self.children.plan);
                     self.collect_deaths_before(&request);
                     Input::Request(id, request)
                 }

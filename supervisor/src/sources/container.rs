@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use neo_harness_runstate::internal::engine::{Engine, Resources};
+use neo_harness_runstate::internal::engine::{Resources, image_id};
 use neo_harness_runstate::internal::model::ResourceKind;
 use neo_harness_runstate::internal::store::RunDir;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,8 @@ use crate::model::Container;
 pub struct ContainerBaseline {
     name: String,
     image: String,
+    /// `None` if it had yet to be pulled.
+    image_id: Option<String>,
     has_listed_volume: bool,
     /// What it mounts where database images look for scripts to run on empty data.
     init_scripts: Vec<PathBuf>,
@@ -27,6 +29,7 @@ impl ContainerBaseline {
         Self {
             name: container.name.clone(),
             image: container.image.clone(),
+            image_id: image_id(&container.owner.engine, &container.image),
             context: container.build.as_ref().map(|build| normal(&build.context)),
             has_listed_volume: container.volumes().next().is_some(),
             init_scripts: scripts.map(|(path, _)| normal(path)).collect(),
@@ -38,9 +41,10 @@ impl ContainerBaseline {
         let compare = || {
             let path = Resources::at(run.path()).path(ResourceKind::Container, &self.name);
             let record = Resources::read(&path).ok()?;
-            let engine = Engine::connect(&record.owner.engine).ok()?;
-            let image = engine.get(&format!("/images/{}/json", self.image)).ok()??;
-            Some(image["Id"] != record.image?)
+            Some(
+                image_id(&record.owner.engine, &self.image)?
+                    != self.image_id.clone().or(record.image)?,
+            )
         };
         // A build's tag is shared by the checkout's runs, and its sources say more.
         self.context.is_none() && compare() == Some(true)

@@ -6,6 +6,7 @@ use neo_harness_runstate::internal::sys::repository_of;
 
 use super::baseline::scope_of;
 use super::named::Named;
+use super::profile::Class;
 use super::setup::Setup;
 use super::snapshot::{Snapshot, digest};
 use super::staleness::is_written_report;
@@ -23,7 +24,13 @@ pub fn data_key(plan: &Plan, setup: &Setup, members: &[usize]) -> Result<u64, St
     let [is_data, is_lockfile, is_prose, is_test] =
         [DATA_PATHS, LOCKFILES, PROSE, TESTS].map(|it| matcher(it.iter()));
     let (mut files, mut settings) = (Vec::new(), Vec::new());
-    for &member in members {
+    // Its steps may copy from what comes before them.
+    let fills_data = |it: &usize| {
+        let profile =
+            setup.profiles.iter().find(|profile| profile.name == plan.services[*it].rules.name);
+        profile.is_some_and(|it| it.data_of.is_some() || it.class == Class::DataStep)
+    };
+    for member in plan.made_from(members).into_iter().filter(fills_data) {
         let (service, job) =
             (&plan.services[member], plan.sketch(member).map_err(|it| it.to_string())?);
         let (name, commands) = (&service.rules.name, service.commands());
@@ -37,6 +44,7 @@ pub fn data_key(plan: &Plan, setup: &Setup, members: &[usize]) -> Result<u64, St
         }
         settings.push((name, &profile.settings, &profile.patterns));
         let Named { files: named, directories, outputs, .. } = Named::by(&commands, &job);
+        let names_a_test = named.iter().any(|it| it.strip_prefix(root).is_ok_and(&is_test));
         let is_transient = |path: &PathBuf| {
             path.starts_with(plan.dir.path()) || path.starts_with(plan.dir.users_path())
         };
@@ -61,7 +69,7 @@ pub fn data_key(plan: &Plan, setup: &Setup, members: &[usize]) -> Result<u64, St
             None if **kind == Kind::Listed => false,
             None => {
                 profile.is_oneshot && is_data(path)
-                    || runs_code && !is_prose(path) && !is_test(path)
+                    || runs_code && !is_prose(path) && (names_a_test || !is_test(path))
             }
         };
         files.extend(listed.iter().filter(counts).map(|(path, _)| root.join(path)));

@@ -18,7 +18,7 @@ use super::setup::{Setup, first_difference};
 use super::snapshot::{Change, Snapshot};
 use super::walk::Kind;
 use crate::config::{Checkout, ConfigError, Loaded};
-use crate::model::names::{DATA_PATHS, PROSE, TESTS};
+use crate::model::names::{DATA_PATHS, LOCKFILES, PROSE, TESTS};
 use crate::model::{is_report, shortened};
 use crate::plan::{Overrides, StackRequest, matcher};
 
@@ -97,7 +97,7 @@ impl<'a> Comparison<'a> {
                     .filter_map(|it| index.get(it).copied())
                     .collect(),
                 class: profile.map_or(Class::Outside, |it| it.class),
-                is_oneshot: profile.is_some_and(|it| it.is_oneshot),
+                is_oneshot: service.role == Role::Oneshot,
                 may_repeat: profile.is_some_and(|it| it.may_repeat),
                 fills: profile
                     .filter(|it| it.is_oneshot)
@@ -142,6 +142,10 @@ impl<'a> Comparison<'a> {
         if let Some(container) = baseline.container.as_ref().filter(|_| !profile.is_oneshot) {
             let new_image =
                 || container.has_new_image(self.dir).then(|| "its image has changed".to_owned());
+            // A volume would cover the packages of the new image with the old ones.
+            let is_lockfile = matcher(LOCKFILES.iter().chain(["*Dockerfile*"]));
+            let shapes_image =
+                |path: &Path| path.file_name().is_some_and(|it| is_lockfile(it.as_ref()));
             let is_mounted = |path: &Path| {
                 baseline
                     .directories
@@ -149,7 +153,8 @@ impl<'a> Comparison<'a> {
                     .any(|dir| path.starts_with(self.run.info.root.join(dir)))
             };
             let is_script = |path: &Path| {
-                container.is_init_script(path) || container.is_built_from(path) && !is_mounted(path)
+                container.is_init_script(path)
+                    || container.is_built_from(path) && (!is_mounted(path) || shapes_image(path))
             };
             basic = basic
                 .or_else(new_image)

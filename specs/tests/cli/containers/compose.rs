@@ -57,14 +57,21 @@ fn ten_copies_run_beside_the_developers_stack_and_leave_it_as_it_was() {
         "test.sh",
         format!(
             "[ $(redis-cli dbsize) = 0 ]; redis-cli set owner $1; touch up-$1
-             until [ $(ls up-* | wc -l) = 10 ]; do sleep 0.1; done
+             until [ $(ls up-* | wc -l) = 10 ]; do sleep 0.1; done; touch all-up
              redis-cli get owner | grep -x $1
              docker exec $FILES_CONTAINER redis-cli -h shop_db get owner | grep -x $1; {SPOIL}"
         ),
     );
     let copies =
         Vec::from_iter((0..10).map(|copy| harness(format!("run -- sh -e test.sh {copy}"))));
-    copies.iter().for_each(|copy| copy.shows("ready db"));
+    // On a busy machine, each container may take its time.
+    let count = |list: &str| docker(list).lines().count();
+    (3..=22).for_each(|wanted| {
+        wait_until("one more container", || count("ps -aq") >= wanted || exists("all-up"))
+    });
+    (3..=22).for_each(|wanted| {
+        wait_until("one more to run", || count("ps -q") >= wanted || exists("all-up"))
+    });
     for copy in copies {
         copy.exits(0).says("a new volume for dumps");
     }
@@ -104,6 +111,10 @@ fn port_that_the_developer_holds_is_never_tested_against() {
             .says(".env.test still names the port 6379")
             .says("${DB_PORT}");
     }
+    write(".env.test", "");
+    write("backend/.env", "not a line\nexport REDIS_PORT='6379' # ours");
+    config(&format!("{moved}[test.env]\nREDIS_PORT = '1'\n[services.job]\ncommand = 'sleep 600'"));
+    harness("run -- true").exits(125).says("backend/.env still names");
     config(&format!("{moved}[env]\nREDIS_PORT = '${{DB_PORT}}'"));
     run_script("", "redis-cli -p $REDIS_PORT dbsize").exits(0).prints_lines(&["0"]);
 }
@@ -121,10 +132,14 @@ fn what_cannot_be_made_private_is_refused_with_a_cure() {
         )
     };
     write("app.db", "");
+    write("app.py", "");
+    git("init -q && git add app.py");
     for (keys, words, cure) in [
         ("volumes: ['vol:/v']", "external volume vol", "volumes = 'vol:/v'"),
         ("volumes: ['/run/docker.sock:/s']", "docker.sock", "volumes = '/run/docker.sock:/s'"),
         ("volumes: ['./app.db:/a']", "your own data", "volumes = './app.db:/a:ro'"),
+        ("volumes: ['.:/a']", "app.db for writing", "volumes = '.:/a'"),
+        ("security_opt: [seccomp=a.json]", "seccomp", ""),
         ("secrets: [s]", "no `file`", "volumes = './app.db:/run/secrets/s:ro'"),
         ("networks: [n]", "external network n", ""),
         ("network_mode: host", "network_mode: host", ""),
@@ -187,4 +202,22 @@ fn stop_command_that_would_delete_the_developers_volumes_is_an_error() {
     }
     api_config("path = 'bin'", "[services.db]\ncommand = 'docker run -d redis'\noneshot = true");
     passes("").says("use `image` instead");
+}
+
+#[test]
+fn reader_of_a_data_directory_sees_the_runs_and_a_nested_worktree_keeps_its_code() {
+    world!(engine: "busybox");
+    write("code.txt", "code\n");
+    write(
+        "compose.yaml",
+        "services:
+           seed: {image: local/busybox, command: sh -c 'sleep 0.5; echo ours >/d/a', volumes: [./data:/d]}
+           reader: {image: local/busybox, init: true, command: sleep 600, volumes: ['./data:/d:ro', '.:/app']}",
+    );
+    config(
+        "compose = true\n[test]\ncommand = 'docker exec $READER_CONTAINER cat /d/a /app/code.txt'",
+    );
+    add_worktree("/tmp/checkout/.worktrees/other");
+    write(".worktrees/other/data/a", "theirs\n");
+    shell("cd .worktrees/other && neo-harness run").exits(0).prints_lines(&["ours", "code"]);
 }

@@ -158,3 +158,23 @@ fn edit_of_the_file_or_a_build_context_makes_its_service_stale() {
     // Without BuildKit, a failed build leaves its last container.
     assert!(at_engine().iter().all(|name| !name.starts_with("neo-harness")));
 }
+
+#[test]
+fn image_that_old_volumes_or_an_old_base_would_hide_is_refused() {
+    world!(engine: "busybox");
+    write("Dockerfile", "FROM local/busybox");
+    write("yarn.lock", "");
+    let app = "app: {build: ., image: shop, init: true, command: sleep 600, volumes: ['.:/app', /app/node_modules]}";
+    write("compose.yaml", format!("services: {{{app}}}"));
+    config("compose = true");
+    git("init -q && git add -A");
+    detach("");
+    write("app.js", "");
+    harness("exec -- true").exits(0).says("restarted app");
+    write("yarn.lock", "new");
+    harness("exec -- true").exits(125).says("yarn.lock has changed").says("--fresh");
+    harness("down").exits(0);
+    write("job/Dockerfile", "FROM shop:latest");
+    write("compose.yaml", format!("services: {{{app}, job: {{build: job}}}}"));
+    harness("run -- true").exits(125).says("the image that app builds");
+}

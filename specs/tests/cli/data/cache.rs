@@ -40,6 +40,8 @@ fn step_that_was_skipped_can_become_stale() {
     harness("test").exits(0).prints_lines(&["ada 1 ada"]);
     harness("test").exits(0).omits("reran");
     assert_eq!(seeds(), 2);
+    harness("restart seed").exits(0);
+    assert_eq!(seeds(), 3);
 }
 
 #[test]
@@ -106,4 +108,19 @@ fn nothing_is_cached_that_belongs_to_one_run_or_has_changed_meanwhile() {
         assert_eq!(names_in(CACHE), [""; 0]);
     }
     assert_eq!(seeds(), 3);
+}
+
+#[test]
+fn step_in_a_test_folder_brings_that_and_data_from_other_data_follows_it() {
+    world!();
+    let index = "[services.index]\ncommand = 'sleep 600'
+        data = { dir = '${NEO_HARNESS_TMP}/index', filled_by = 'copy', cache = true }
+        [services.copy]\ncommand = 'redis-cli -p $DB_PORT get user >$NEO_HARNESS_TMP/index/user'
+        oneshot = true\nafter = ['db', 'index']\nsources = []";
+    config(&(redis_stack("cache = true", "").replace("seed.sh", "tests/load.sh") + index));
+    write("tests/load.sh", ". tests/factories.sh");
+    for user in ["ada", "bob"] {
+        write("tests/factories.sh", format!("redis-cli -p $DB_PORT set user {user}"));
+        run_script("", "cat $NEO_HARNESS_TMP/index/user").exits(0).prints_lines(&[user]);
+    }
 }

@@ -140,6 +140,7 @@ fn container_is_reset_made_anew_and_cached() {
     harness("reset").exits(0);
     harness("test").exits(0).prints_lines(&["ada"]);
     write("schema.sql", "CREATE TABLE users AS SELECT 'bob' AS name;");
+    harness("reset").exits(0);
     harness("test").exits(0).prints_lines(&["bob"]);
     harness("down").exits(0);
     harness("run").exits(0).prints_lines(&["bob"]).says("from the cache");

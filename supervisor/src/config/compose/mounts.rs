@@ -3,14 +3,15 @@
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use ignore::{DirEntry, WalkBuilder};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::project::{Project, entries, items, refusal, text};
+use super::project::{Project, entries, items, refusal, text, unescaped};
 use crate::config::error::ConfigError;
 use crate::config::keys::ServiceConfig;
 use crate::config::shape::At;
-use crate::model::names::{OUTPUT_EXTENSIONS, PLACEHOLDERS};
+use crate::model::names::{PLACEHOLDERS, TOOL_DIRECTORIES};
 use crate::model::{Mount, MountSource};
 use crate::sys::tracked_files;
 
@@ -27,6 +28,11 @@ pub fn read_mounts(
         let places =
             listed.iter().map(|it| it.as_str().trim_end_matches(":ro").trim_end_matches(":rw"));
         places.filter_map(|it| it.rsplit(':').next()).any(|it| it.trim_end_matches('/') == target)
+    };
+    // By any service, since one that only reads must see what that writes.
+    let is_written = |source: &str| {
+        let mut all = entries(&project.model["services"]).flat_map(|(_, it)| items(&it["volumes"]));
+        all.any(|it| text(&unescaped(&it["source"])) == source && it["read_only"] != true)
     };
     let mut mounts = Vec::new();
     for mount in items(&theirs["volumes"]).filter(|mount| mount["type"] != "tmpfs") {
@@ -47,8 +53,8 @@ pub fn read_mounts(
                     "the external volume {source}, which cannot be made private"
                 ));
             }
-            "volume" if mount["volume"].get("subpath").is_some() => {
-                return Err(refusal(name, "`subpath`, which a run cannot honour"));
+            "volume" if entries(&mount["volume"]).next().is_some() => {
+                return Err(refusal(name, "`subpath` or `nocopy`, which a run cannot honour"));
             }
             "volume" => {
                 if entries(&declared["driver_opts"]).next().is_some() {
@@ -64,19 +70,22 @@ pub fn read_mounts(
                 return refuse(format!("{source}, through which it could start what no run owns"));
             }
             "bind"
-                if !path.exists() || !is_read_only && path.is_dir() && !has_tracked_file(path) =>
+                if !path.exists()
+                    || is_written(&source) && path.is_dir() && !has_tracked_file(path) =>
             {
                 let shown = path.strip_prefix(&project.dir).unwrap_or(path).display();
                 notes.extend(path.exists().then(|| {
                     format!("{name} gets a new volume for {shown}, which holds data, since git tracks no file there; to mount it, list it in `volumes`")
                 }));
-                is_read_only = false;
                 MountSource::Volume(digest(&source))
             }
-            "bind" if !is_read_only && is_database(path) => {
-                return refuse(format!("{source} for writing, which holds your own data"));
-            }
             "bind" => {
+                if let Some(file) = (!is_read_only).then(|| database_in(path)).flatten() {
+                    return refuse(format!(
+                        "{} for writing, which holds your own data",
+                        file.display()
+                    ));
+                }
                 // A file that git does not track cannot be had back.
                 is_read_only |= path.is_file() && !has_tracked_file(path);
                 MountSource::Path(path.to_owned())
@@ -130,12 +139,24 @@ fn leads_to_a_socket(path: &Path) -> bool {
     is_socket || is_above || path.extension().is_some_and(|it| it == "sock")
 }
 
-fn is_database(path: &Path) -> bool {
-    path.is_file()
-        && path
-            .extension()
-            .and_then(|it| it.to_str())
-            .is_some_and(|it| OUTPUT_EXTENSIONS.contains(it))
+/// The path itself, or a file near the top of that directory.
+fn database_in(path: &Path) -> Option<PathBuf> {
+    let is_tools = |it: &DirEntry| {
+        it.file_name().to_str().is_some_and(|it| it == ".git" || TOOL_DIRECTORIES.contains(it))
+    };
+    let mut walk = WalkBuilder::new(path);
+    let walk = walk
+        .standard_filters(false)
+        .max_depth(Some(3))
+        .filter_entry(move |it| !is_tools(it))
+        .build();
+    let is_database = |it: &PathBuf| {
+        it.extension()
+            .is_some_and(|it| ["db", "sqlite", "sqlite3"].iter().any(|known| it == *known))
+    };
+    walk.flatten()
+        .map(DirEntry::into_path)
+        .find(|it| is_database(it) && it.is_file() && (it == path || !has_tracked_file(it)))
 }
 
 fn has_tracked_file(path: &Path) -> bool {
@@ -144,6 +165,8 @@ fn has_tracked_file(path: &Path) -> bool {
     };
     // From above, since a database's directory is often closed to its developer.
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return false };
-    let files = tracked_files(parent, name.as_ref()).or_else(|| tracked_files(path, ".".as_ref()));
+    let files = tracked_files(parent, name.as_ref())
+        .filter(|it| !it.is_empty())
+        .or_else(|| tracked_files(path, ".".as_ref()));
     files.is_some_and(|files| !files.iter().all(is_placeholder))
 }

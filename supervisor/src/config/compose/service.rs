@@ -12,6 +12,8 @@ use super::settings::read_settings;
 use crate::config::error::ConfigError;
 use crate::config::keys::{ComposeService, ServiceConfig};
 use crate::config::shape::{At, Loose, Text};
+use crate::config::source_file::SourceFile;
+use crate::model::names::DATA_WORDS;
 use crate::model::{Build, note_secret};
 
 pub fn our_name(name: &str) -> String {
@@ -29,8 +31,8 @@ pub fn fill_in<T>(
     let (all, theirs) = (&project.model["services"], unescaped(&project.model["services"][name]));
     let literal = |text: &str| key.with(Loose::Text(text.replace("${", "$${")));
     let needs = entries(&theirs["depends_on"]).map(|it| it.0).filter(|it| all.get(it).is_some());
-    let after = ours.after.iter().flat_map(At::items).chain(needs.map(|it| literal(&our_name(it))));
-    ours.after = Some(key.with(Loose::List(after.collect())));
+    ours.after
+        .get_or_insert(key.with(Loose::List(needs.map(|it| literal(&our_name(it))).collect())));
     let must_complete = |(_, other): (_, &Value)| {
         other["depends_on"][name]["condition"] == "service_completed_successfully"
     };
@@ -40,6 +42,7 @@ pub fn fill_in<T>(
         return Ok(());
     }
     let built = ours.image.is_none().then(|| read_build(name, project)).flatten();
+    built.iter().try_for_each(|(_, build)| refuse_built_base(name, build, project))?;
     let image = built.as_ref().map_or(text(&theirs["image"]), |(tag, _)| tag.clone());
     ours.image.get_or_insert(literal(&image));
     ours.grace = ours.grace.take().or(theirs["stop_grace_period"].as_str().map(literal));
@@ -53,6 +56,12 @@ pub fn fill_in<T>(
     let is_checked = settings["Healthcheck"]["Test"].get(0).is_some_and(|kind| kind != "NONE");
     let serves =
         ours.port.is_some() || ours.ready.is_some() || is_checked || theirs.get("expose").is_some();
+    // Tests must not begin while it is still at work.
+    let words = || name.split(|c: char| !c.is_ascii_alphabetic());
+    let is_kept_up = ["always", "unless-stopped"].iter().any(|it| theirs["restart"] == *it)
+        || words().any(|it| it == "worker");
+    let is_data_step = !serves && !is_kept_up && words().any(|word| DATA_WORDS.contains(word));
+    ours.oneshot = ours.oneshot.or(is_data_step.then_some(true));
     let may_finish = !serves && ours.oneshot.is_none() && ours.may_exit.is_none();
     ours.compose = Some(Box::new(ComposeService {
         mounts: read_mounts(name, &theirs, ours, project, &mut composed.notes)?,
@@ -88,6 +97,25 @@ fn read_build(name: &str, project: &Project) -> Option<(String, Build)> {
         .for_each(|it| file["services"][name]["platform"] = it.clone());
     project.model.get("secrets").into_iter().for_each(|it| file["secrets"] = it.clone());
     Some((tag, Build { project: file.to_string(), context, dockerfile }))
+}
+
+/// The other image is built under a tag of the run's, so its name would lead to the developer's old one.
+fn refuse_built_base(name: &str, build: &Build, project: &Project) -> Result<(), ConfigError> {
+    let file = SourceFile::read_with(&build.dockerfile, &mut |_| false)
+        .map(|it| it.text)
+        .unwrap_or_default();
+    let bases = Vec::from_iter(
+        file.lines().filter(|line| line.starts_with("FROM ")).flat_map(str::split_whitespace),
+    );
+    let is_base = |image: &str| {
+        bases.iter().any(|it| it.trim_end_matches(":latest") == image.trim_end_matches(":latest"))
+    };
+    let mut built = entries(&project.model["services"])
+        .filter(|(other, it)| *other != name && it.get("build").is_some());
+    built.find(|(_, it)| it["image"].as_str().is_some_and(is_base)).map_or(Ok(()), |(other, _)| {
+        let error = ConfigError::new(format!("Compose's service {name} is built from the image that {other} builds, which would be your own old one"));
+        Err(error.help(format!("make it a stage of one Dockerfile, or build both beforehand and set `image` under [services.{name}]")))
+    })
 }
 
 /// The first is `port`, and the others have their number inside as their label.

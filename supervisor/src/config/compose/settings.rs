@@ -82,6 +82,11 @@ fn translate(key: &str, value: &Value) -> Result<Option<(&'static str, Value)>, 
     let table = |pair: fn(String) -> (String, Value)| {
         Value::Object(items(value).map(text).map(pair).collect())
     };
+    if key == "security_opt"
+        && items(value).map(text).any(|it| it.starts_with("seccomp") && !it.ends_with("unconfined"))
+    {
+        return Err("a seccomp file in `security_opt`, which a run cannot honour".to_owned());
+    }
     let plain = field_in(&SAME).map(|field| (field, value.clone()));
     if let Some(found) = plain.or(field_in(&SIZES).map(|field| (field, json!(number() as i64)))) {
         return Ok(Some(found));
