@@ -85,7 +85,7 @@ for (const [title, manager] of Object.entries(managers)) {
       test(`the installed command dies of ${signal} and leaves nothing`, () => diesOf(signal, project));
     }
 
-    // The forms that docs/install.md gives. A negative pid is the process group, as for Ctrl-C.
+    // The forms that docs/internals/platforms.md gives. A negative pid is the process group, as for Ctrl-C.
     const command = [...exec, "neo-harness", ...holding];
     const forms = [
       ["SIGTERM to a script", "SIGTERM", 1, ["run", "smoke"]],
