@@ -156,12 +156,16 @@ fn the_outage_example_fails_when_a_crash_loses_data() {
     Checkout::new().fails(&script, 1, "FAIL: test_a_crash_loses_no_note");
 }
 
+/// The code blocks in `language` of a page of the manual.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = fs::read_to_string(repository().join("docs").join(page)).unwrap();
+    let fence = format!("```{language}\n");
+    text.split(&fence).skip(1).filter_map(|rest| rest.split("```").next()).map(Into::into).collect()
+}
+
 #[test]
 fn the_shell_examples_of_the_page_on_control_pass() {
-    let page = fs::read_to_string(repository().join("docs/control.md")).unwrap();
-    let blocks: Vec<_> =
-        page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    let script = format!("cd examples/outage\n{}", blocks.concat());
+    let script = format!("cd examples/outage\n{}", blocks("control.md", "sh").concat());
     Checkout::new().passes(&script, "Ready to accept connections");
 }
 
@@ -257,6 +261,32 @@ fn the_pytest_plugins_stack_ends_when_pytest_is_killed() {
         {AWAIT_LAUNCHER}"#
     );
     Checkout::new().passes(&script, "pytest exited 137");
+}
+
+#[test]
+fn the_python_tutorial_quotes_its_example() {
+    let example = repository().join("examples/python-postgres");
+    let files = ["smoke.toml", "smoke.coverage.toml", "test_notes.py"]
+        .map(|name| fs::read_to_string(example.join(name)).unwrap());
+    for block in ["toml", "python"].iter().flat_map(|kind| blocks("tutorial-python.md", kind)) {
+        assert!(files.iter().any(|text| text.contains(&block)), "not in the example:\n{block}");
+    }
+}
+
+#[test]
+fn the_python_tutorials_commands_pass() {
+    let script = format!(
+        r#"cd examples/python-postgres
+        export PYTHONPATH='{}' PYTEST_PLUGINS=neo_harness.pytest_plugin
+        export XDG_CACHE_HOME="$PWD/../../cache"
+        {}{AWAIT_LAUNCHER}"#,
+        repository().join("clients/python").display(),
+        blocks("tutorial-python.md", "sh").concat()
+    );
+    let text = Checkout::new().run(&script, 0);
+    for words in ["2 passed", "from the cache", "restarted app", "buy milk", "(Pdb)", "100%\n"] {
+        assert!(text.contains(words), "no {words:?} in:\n{text}");
+    }
 }
 
 #[test]

@@ -18,6 +18,19 @@ test("the example passes and leaves nothing", async () => {
   assert.deepEqual(project.keptLogs(), []);
 });
 
+test("the tutorial quotes the example, and its commands pass", async () => {
+  const project = example();
+  const tutorial = readFileSync(join(root, "tutorial-node.md"), "utf8");
+  const blocks = (language) => tutorial.split("```" + language + "\n").slice(1).map((rest) => rest.split("```")[0]);
+  const files = ["smoke.toml", "vite.config.js", "playwright.config.js", "greeter.spec.js"].map((name) => project.read(name));
+  for (const block of [...blocks("toml"), ...blocks("js")]) assert(files.some((text) => text.includes(block)), block);
+
+  const output = await project.exits(0, ["sh", "-ec", blocks("sh").join("")]);
+  assert.match(output, /2 passed[^]*restarted api[^]*1 passed[^]*name=world 200[^]*2 passed/);
+  assert(project.has("smoke.html"));
+  await project.becomesEmpty();
+});
+
 test("the example passes inside a run, whose fixed port it shares", async () => {
   assert.match(await example().exits(0, [bin("neo-harness"), "run"]), /2 passed/);
 });
