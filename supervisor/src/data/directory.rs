@@ -1,11 +1,14 @@
 //! Data in a directory below the run's own. No link is followed, on the way there or inside.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, lchown};
-use std::path::Path;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, fchown, lchown};
+use std::path::{Component, Path};
+use std::time::{Duration, UNIX_EPOCH};
 
 use neo_harness_runstate::internal::store::remove_tree;
+
+const LARGE: u64 = 256 << 10;
 
 fn refuse_links(tmp: &Path, dir: &Path) -> io::Result<()> {
     let link = dir.ancestors().take_while(|it| it.starts_with(tmp)).find(|it| it.is_symlink());
@@ -65,9 +68,52 @@ pub fn unpack(
     source: &mut dyn Read,
 ) -> io::Result<()> {
     let parent = dir.parent().unwrap_or(tmp);
-    remove(tmp, dir).and_then(|()| create(tmp, parent, user))?;
-    let mut tar = tar::Archive::new(source);
+    refuse_links(tmp, dir).and_then(|()| create(tmp, parent, user))?;
+    // Removing takes about as long as unpacking, so the two go side by side.
+    let aside = tempfile::tempdir_in(parent)?.keep();
+    match fs::rename(dir, aside.join("old")) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
+        _ => {}
+    }
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, || remove_tree(&aside))?;
+        unpack_into(parent, source)
+    })
+}
+
+fn unpack_into(parent: &Path, source: &mut dyn Read) -> io::Result<()> {
+    let (mut tar, is_root) = (tar::Archive::new(source), nix::unistd::geteuid().is_root());
     tar.set_preserve_permissions(true);
-    tar.set_preserve_ownerships(nix::unistd::geteuid().is_root());
-    tar.unpack(parent)
+    tar.set_preserve_ownerships(is_root);
+    let mut directories = Vec::new();
+    for entry in tar.entries()? {
+        let mut entry = entry?;
+        match entry.header().entry_type() {
+            tar::EntryType::Directory => directories.push(entry),
+            tar::EntryType::Regular if entry.size() > LARGE => {
+                unpack_large(parent, entry, is_root)?
+            }
+            _ => drop(entry.unpack_in(parent)?),
+        }
+    }
+    // Last, since one may be read-only.
+    directories.iter_mut().rev().try_for_each(|entry| entry.unpack_in(parent).map(drop))
+}
+
+/// The crate writes 8 KiB at a time, which takes a file system twice as long.
+fn unpack_large(parent: &Path, entry: tar::Entry<'_, impl Read>, is_root: bool) -> io::Result<()> {
+    let (name, header) = (entry.path()?.into_owned(), entry.header().clone());
+    if !name.components().all(|it| matches!(it, Component::Normal(_) | Component::CurDir)) {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let path = parent.join(name);
+    refuse_links(parent, &path)?;
+    fs::create_dir_all(path.parent().unwrap_or(parent))?;
+    let mut file = File::create_new(path)?;
+    io::copy(&mut BufReader::with_capacity(LARGE as usize, entry), &mut file)?;
+    if is_root {
+        fchown(&file, u32::try_from(header.uid()?).ok(), u32::try_from(header.gid()?).ok())?;
+    }
+    file.set_permissions(Permissions::from_mode(header.mode()?))?;
+    file.set_modified(UNIX_EPOCH + Duration::from_secs(header.mtime()?.min(u32::MAX.into())))
 }
