@@ -119,7 +119,7 @@ pub enum Command {
     /// Set up hooks for coding agents
     #[command(subcommand)]
     Hooks(Hooks),
-    /// Write a commented smoke.toml from package.json, a Procfile or Cargo.toml
+    /// Write a commented smoke.toml from what the project already uses
     Init,
     /// Print the JSON schema of smoke.toml
     Schema,
