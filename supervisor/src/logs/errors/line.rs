@@ -67,6 +67,14 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"(?:^|\s)(?:{class}|{word})(?: ?\[\w+\])?:(?:\s|$)|^{class}$"))
 });
 
+/// What a healthy PostgreSQL says to a probe as it starts, and to its clients as it is stopped.
+static ROUTINE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^\s?FATAL:  (?:the database system is (?:starting up|shutting down)",
+        r"|terminating connection due to administrator command)",
+    ))
+});
+
 /// What follows `error:` in a dump of a healthy object.
 static NO_VALUE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^\s*(?:0|none|null|nil|<nil>|false|undefined)(?:[,;}]|\s*$)"));
@@ -94,7 +102,7 @@ pub(super) fn reports_error(line: &str) -> bool {
     let is_named = |name: regex::bytes::Match<'_>| {
         name.start() < before && !NO_VALUE.is_match(&line[name.end()..])
     };
-    level.is_some_and(|level| GRAVE.is_match(level.as_bytes()))
+    level.is_some_and(|it| GRAVE.is_match(it.as_bytes()) && !ROUTINE.is_match(&line[it.start()..]))
         || NAMED.find(line).is_some_and(is_named)
 }
 

@@ -25,8 +25,10 @@ pub fn search(file: &File, range: Range<u64>, stop: u64) -> ErrorList {
     let (mut errors, mut effort) = (ErrorList::default(), 0);
     let mut open: Option<(Trace, Range<u64>)> = None;
     let close = |open: Option<(Trace, Range<u64>)>, errors: &mut ErrorList| {
-        let counts = |(trace, place): &(Trace, Range<u64>)| {
-            place.start < stop || trace.has_frames() && !trace.is_interruption()
+        let counts = |(trace, place): &(Trace, Range<u64>)| match trace.is_interruption() {
+            // The trace of a restart joins an error that was logged just before it.
+            true => place.start < stop && !trace.begins_with_traceback(),
+            false => place.start < stop || trace.has_frames(),
         };
         open.filter(counts).into_iter().for_each(|(trace, place)| errors.add(trace, place));
     };

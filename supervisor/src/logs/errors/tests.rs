@@ -46,6 +46,8 @@ fn errors_are_known_in_the_usual_formats() {
         r#"time=10:00 level=error msg="query failed""#,
         "Traceback (most recent call last):",
         "KeyError: 'price'",
+        "psycopg.OperationalError: FATAL:  the database system is starting up",
+        "ERROR no database: FATAL:  the database system is shutting down",
         "Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'left'",
         "java.lang.NullPointerException",
         "10:00:00 [vite] Internal server error: Failed to resolve import",
@@ -80,11 +82,21 @@ fn healthy_lines_are_no_errors() {
         r#"{"level":5,"player":"ann"}"#,
         r#"level=info msg="last error: timeout""#,
         "don't panic",
+        "10:00:00.123 UTC [77] FATAL:  the database system is starting up",
+        "10:00:00.123 UTC [77] FATAL:  terminating connection due to administrator command",
         "    at load (/app/errors.js:2:60)",
     ] {
         assert!(!is_error_line(line), "{line}");
         assert!(errors_in(line).span.is_none(), "{line}");
     }
+}
+
+#[test]
+fn the_interruption_of_a_restart_is_no_error() {
+    let log =
+        "Traceback (most recent call last):\n  File \"a\"\nKeyboardInterrupt\nKeyError: 'b'\n";
+    assert_eq!(shown(log, 9), ["KeyError: 'b'"]);
+    assert_eq!(shown(&format!("ERROR no stock\n{log}"), 9)[0], "ERROR no stock");
 }
 
 #[test]

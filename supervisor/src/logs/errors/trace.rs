@@ -194,6 +194,10 @@ impl Trace {
         self.last_name().is_some_and(|name| name.trim_end().ends_with("KeyboardInterrupt"))
     }
 
+    pub fn begins_with_traceback(&self) -> bool {
+        is_traceback(&self.parts[0].lines[0])
+    }
+
     pub fn last_name(&self) -> Option<&str> {
         self.parts.iter().rfind(|part| part.role == Role::Name).map(|part| part.lines[0].as_str())
     }
