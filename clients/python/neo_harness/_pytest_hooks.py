@@ -178,7 +178,8 @@ class Hooks:
         if not self.stack.is_controllers:
             self._found.has_verdict = True
             if stack.attached:
-                self._found.notes += [f"used run {stack.run}, which stays up", *stack.refreshed]
+                used = f"used run {stack.run}, which was up already"
+                self._found.notes += [used, *stack.refreshed]
             self._found.failures += [(error["service"], error["message"]) for error in errors]
             self._found.notes += [f"warning: {warning}" for warning in stack.warnings]
             if stack.logs is not None and (failed or errors):

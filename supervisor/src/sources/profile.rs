@@ -91,14 +91,14 @@ impl Profile {
                 "its image, its build context and what it mounts, since it is a container"
             }
             Class::InstalledServer | Class::Utility => {
-                "what its command names, since its programs are installed"
+                "the files that its command names, since it runs no code of the checkout"
             }
             Class::App => "the checkout",
             Class::DataStep => {
-                "what its command names, migrations and seeds, since it is a data step"
+                "the files that its command names, migrations and seeds, since it fills a database"
             }
             Class::Build => "the checkout, since it is a build",
-            Class::OtherStep => "the checkout, since it is an unknown step",
+            Class::OtherStep => "the checkout, since it may read any of it",
         }
     }
 }

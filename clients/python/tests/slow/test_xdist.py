@@ -110,4 +110,4 @@ def test_a_live_run_is_refreshed_once_for_the_session(pytester, project, scope, 
     assert (project / "runs").read_text().split() == [live["id"]] * 2
     assert live["services"][0]["starts"] == 2
     assert result.stdout.str().count("neo-harness: restarted web") == 1
-    result.stdout.fnmatch_lines([f"neo-harness: used run {live['id']}, which stays up"])
+    result.stdout.fnmatch_lines([f"neo-harness: used run {live['id']}, which was up already"])

@@ -177,7 +177,7 @@ fn status_says_what_is_stale_and_which_default_it_chose() {
     assert_eq!(status_of("idle")["stale"], Value::Null);
     let status = harness("status").exits(0);
     status.prints("stale: a.py was added").prints("sources: the checkout");
-    status.prints("sources: what its command names");
+    status.prints("sources: the files that its command names");
     assert_eq!(starts(), "api=1 idle=1");
 }
 
