@@ -66,7 +66,8 @@ export class Service {
 
   /** Puts its seeded data back, and restarts the running services that come after it. */
   reset({ keepDependents }: { keepDependents?: boolean | undefined } = {}): Promise<void> {
-    return this.#run.control("reset", { keepDependents: keepDependents || undefined }, this.name);
+    // All of a session's tests get the same data, whatever is edited meanwhile.
+    return this.#run.control("reset", { keepDependents: keepDependents || undefined, staleOk: true }, this.name);
   }
 
   /** Freezes its whole tree, as in a hang. */

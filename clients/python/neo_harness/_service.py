@@ -62,7 +62,8 @@ class Service:
     def reset(self, *, keep_dependents: bool = False) -> None:
         """Puts its seeded data back, and restarts the running services that come after it."""
         __tracebackhide__ = True
-        self._control("reset", keep_dependents=keep_dependents)
+        # All of a session's tests get the same data, whatever is edited meanwhile.
+        self._control("reset", keep_dependents=keep_dependents, stale_ok=True)
 
     def pause(self) -> None:
         """Freezes it, as in a hang."""

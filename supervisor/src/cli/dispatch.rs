@@ -4,7 +4,7 @@ use clap::{CommandFactory, Parser};
 
 use super::args::{Cli, Command, Hooks};
 use super::output::{CommandResult, obey_force_color, print_lines, report_error};
-use super::request::{StopArgs, request, restart, signal};
+use super::request::{StopArgs, request, reset, restart, signal};
 use super::usage::explain_usage;
 use super::{
     brief, check, client, describe, down, env, help, hooks, logs, run, status, sweep, up, which_run,
@@ -44,9 +44,7 @@ fn dispatch(Cli { command, state_dir }: Cli) -> CommandResult {
         Command::Stop(StopArgs { kill, target }) => {
             request(&here()?, Action::Stop { kill }, target)
         }
-        Command::Reset(args) => {
-            request(&here()?, Action::Reset { keeps_dependents: args.keep_dependents }, args.target)
-        }
+        Command::Reset(args) => reset(&here()?, args),
         Command::Restart(args) => restart(&here()?, args),
         Command::Pause(target) => request(&here()?, Action::Intervene(Intervention::Pause), target),
         Command::Resume(target) => {

@@ -1,4 +1,4 @@
-//! `start`, `stop`, `restart`, `pause`, `resume` and `signal`.
+//! `start`, `stop`, `restart`, `reset`, `pause`, `resume` and `signal`.
 
 use clap::Args;
 use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
@@ -12,7 +12,7 @@ use crate::config::values;
 use crate::model::{Action, Conclusion, ErrorReport, Intervention, Request};
 use crate::report::{Terminal, Verbosity};
 use crate::runtime::Triggers;
-use crate::session::{ServiceAddress, Workspace, ask};
+use crate::session::{ServiceAddress, Workspace, ask, refresh_data};
 
 #[derive(Debug, Args)]
 pub struct WhichServices {
@@ -50,7 +50,10 @@ pub struct RestartArgs {
 pub struct ResetArgs {
     /// Leave the services that come after them running
     #[arg(long)]
-    pub keep_dependents: bool,
+    keep_dependents: bool,
+    /// Put the saved copy back, even if the steps that made it have changed
+    #[arg(long)]
+    stale_ok: bool,
     #[command(flatten)]
     pub target: WhichServices,
 }
@@ -113,6 +116,20 @@ pub fn restart(here: &Workspace, RestartArgs { all, stop }: RestartArgs) -> Comm
         target.which = WhichRun { run: Some(journal.view().info.id.to_string()), lane: None };
     }
     request(here, Action::Restart { kill }, target)
+}
+
+pub fn reset(
+    here: &Workspace,
+    ResetArgs { keep_dependents, stale_ok, target }: ResetArgs,
+) -> CommandResult {
+    if !stale_ok {
+        let journal = here.journal_meant(&target.which.choice())?;
+        let mut terminal = Terminal::new(Verbosity::default());
+        let outcome = refresh_data(&here.state, journal.view(), &target.services, &mut terminal);
+        terminal.flush();
+        outcome?;
+    }
+    request(here, Action::Reset { keeps_dependents: keep_dependents }, target)
 }
 
 pub fn signal(

@@ -7,12 +7,12 @@ use std::time::Instant;
 use neo_harness_runstate::StateDir;
 use neo_harness_runstate::internal::model::{RunInfo, ServiceState, ServiceView};
 use neo_harness_runstate::internal::runs::is_inside;
-use neo_harness_runstate::internal::store::JournalReader;
+use neo_harness_runstate::internal::store::{JournalReader, RunView};
 
 use super::request::{NEXT_LOOK, Progress, ask, is_changing};
 use super::settings::Settings;
 use crate::control;
-use crate::model::{Action, Failure, Request, brief_duration};
+use crate::model::{Action, Answer, Failure, Request, brief_duration};
 use crate::report::{ReportPaths, Terminal, Tone, explain_problem};
 use crate::runtime::Triggers;
 use crate::sources::{Choice, Comparison, choose};
@@ -163,11 +163,39 @@ impl Refresh<'_> {
 
     fn ask(&mut self, run: &RunInfo, request: Request) -> Result<(), Box<dyn Error>> {
         let answer = ask(self.state, run, request, self.triggers, self.terminal)?;
-        answer.warnings.iter().for_each(|warning| self.terminal.warn(warning));
         self.journal.refresh();
-        let problems: Vec<_> = answer.problems.iter().map(explain_problem).collect();
-        if problems.is_empty() { Ok(()) } else { Err(problems.join("\n").into()) }
+        accept(answer, self.terminal)
     }
+}
+
+/// Makes anew the data of these services, or of all, whose steps have changed. A reset would
+/// otherwise put old data under restarted services, which run today's code.
+pub fn refresh_data(
+    state: &StateDir,
+    run: &RunView,
+    owners: &[String],
+    terminal: &mut Terminal,
+) -> Result<(), Box<dyn Error>> {
+    if is_inside(state, run.info.id) || !run.info.born.is_here() {
+        return Ok(());
+    }
+    let dir = state.run(run.info.id);
+    let Some(comparison) = Comparison::new(&dir, run)? else { return Ok(()) };
+    let stale = comparison.stale_data(owners);
+    let Some((_, why)) = stale.first() else { return Ok(()) };
+    let services = stale.iter().map(|(name, _)| name.clone()).collect();
+    let (action, began) = (Action::Restart { kill: false }, Instant::now());
+    let request = Request { action, services, variables: Some(comparison.variables) };
+    accept(ask(state, &run.info, request, &mut Triggers::default(), terminal)?, terminal)?;
+    let text = format!("the data in {}: {why}", brief_duration(began.elapsed()));
+    terminal.inform(Tone::Good, "rebuilt", text);
+    Ok(())
+}
+
+fn accept(answer: Answer, terminal: &mut Terminal) -> Result<(), Box<dyn Error>> {
+    answer.warnings.iter().for_each(|warning| terminal.warn(warning));
+    let problems: Vec<_> = answer.problems.iter().map(explain_problem).collect();
+    if problems.is_empty() { Ok(()) } else { Err(problems.join("\n").into()) }
 }
 
 fn cannot_take(run: &RunInfo, change: &str) -> Failure {

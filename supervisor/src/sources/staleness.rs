@@ -130,6 +130,19 @@ impl<'a> Comparison<'a> {
         candidates
     }
 
+    /// What makes the data of these services, or of all, and is stale, with why.
+    pub fn stale_data(&self, owners: &[String]) -> Vec<(String, String)> {
+        let is_meant = |owner: &String| owners.is_empty() || owners.contains(owner);
+        // A container may fill its own data, with its init scripts.
+        let makers = (self.setup.profiles.iter())
+            .filter(|it| it.is_oneshot || it.is_container)
+            .filter(|it| it.data_of.as_ref().is_some_and(is_meant));
+        let makers = Vec::from_iter(makers.map(|it| it.name.clone()));
+        let candidates = self.candidates(Some(&makers)).into_iter();
+        let candidates = candidates.filter(|it| makers.contains(&it.name));
+        candidates.filter_map(|it| Some((it.name, it.reason?))).collect()
+    }
+
     fn judge(&self, service: &ServiceView, candidate: &mut Candidate) {
         let Some(profile) = self.profile(&service.name) else { return };
         let failed = service.start_error.as_ref().map(|_| "its last start failed".to_owned());

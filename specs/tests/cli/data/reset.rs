@@ -27,6 +27,21 @@ fn reset_brings_the_seed_back_and_restarts_those_that_need_it() {
 }
 
 #[test]
+fn reset_after_an_edit_gives_the_new_seed_except_to_a_test() {
+    world!();
+    config(&(redis_stack("", "sources = 'seed.*'") + API));
+    detach("");
+    let edit = "echo set user bob >seed.txt; neo-harness reset; redis-cli -p $DB_PORT get user";
+    harness(format!("exec -- sh -ec '{edit}'")).exits(0).prints_lines(&["ada"]);
+    harness("reset --stale-ok").exits(0);
+    harness("test --stale-ok").exits(0).prints_lines(&["ada 1 ada"]);
+    harness("reset").exits(0).says("rebuilt the data").says("seed.txt has changed");
+    harness("test --stale-ok").exits(0).prints_lines(&["bob 1 ada"]).omits("is stale");
+    harness("reset db").exits(0).omits("rebuilt");
+    assert_eq!(seeds(), 2);
+}
+
+#[test]
 fn data_is_whole_before_anything_that_needs_it_starts() {
     world!();
     let reader = "[services.reader]\ncommand = 'redis-cli -p $DB_PORT get user | grep ada'\noneshot = true\nafter = 'db'";
