@@ -447,6 +447,9 @@ impl OpenRequest {
     }
 
     fn conclude(mut self, out: &mut Outbox) {
+        // A step's failure is also that of the service whose data it fills.
+        let mut told = BTreeSet::new();
+        self.answer.problems.retain(|problem| told.insert(problem.failure.to_string()));
         // A program that failed is the cause, and those that needed it only follow.
         self.answer.problems.sort_by_key(|problem| problem.output.is_none());
         let (request, action, is_ok) = (self.id, self.action, self.answer.problems.is_empty());

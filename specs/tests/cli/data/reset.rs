@@ -66,8 +66,10 @@ fn step_never_runs_on_used_data_and_a_failed_one_is_tried_again() {
     harness("test").exits(0).prints_lines(&["bob 1 ada"]).omits("reran");
     let sound = read("seed.sh");
     write("seed.sh", "redis-cli -p $DB_PORT set half 1; echo no such table; exit 3");
-    harness("test").exits(125).says("no such table");
-    harness("reset").exits(125).says("no such table");
+    for command in ["test", "reset", "reset --stale-ok"] {
+        let stderr = harness(command).exits(125).stderr;
+        assert_eq!(stderr.matches("| no such table").count(), 1, "{stderr}");
+    }
     write("seed.sh", sound);
     harness("test").exits(0).prints_lines(&["bob 1 ada"]);
     assert_state("api", "ready", 5);
