@@ -11,7 +11,9 @@ use crate::samples::Samples;
 use crate::targets::Row;
 
 const ROUNDS: usize = 15;
-const BY_HAND: &str = "id=$(docker run -d -p 127.0.0.1:7000:6379 local/redis)
+/// Redis acts on a stop signal only at its next tick, which `docker rm -f` does not wait for.
+const QUICK_TICK: [&str; 5] = ["redis-server", "--protected-mode", "no", "--hz", "500"];
+const BY_HAND: &str = "id=$(docker run -d -p 127.0.0.1:7000:6379 local/redis $ARGS)
     until redis-cli -p 7000 ping 2>&1 | grep -q PONG; do sleep 0.01; done
     docker rm -f -v $id";
 /// Without Ryuk, its own container for cleaning up, which would cost it more.
@@ -38,6 +40,9 @@ pub fn beside_others(lab: &Lab) -> Result<Vec<Row>> {
     library.args(["-c", TESTCONTAINERS]).env("TESTCONTAINERS_RYUK_DISABLED", "true");
     let mut commands = [lab.run(&containers(1), lab::TRUE)?, shell(lab, BY_HAND), library];
     let one = Samples::interleave(&[ROUNDS; 3], |turn| process::time(&mut commands[turn]))?;
+    commands[0] = lab.run(&format!("{}args = {QUICK_TICK:?}\n", containers(1)), lab::TRUE)?;
+    commands[1].env("ARGS", QUICK_TICK.join(" "));
+    let quick = Samples::interleave(&[ROUNDS; 2], |turn| process::time(&mut commands[turn]))?;
     let mut run = lab.run(&containers(10), lab::TRUE)?;
     let ten = Samples::take(5, || process::time(&mut run))?;
     let held = HeldRun::start(&mut lab.run(&containers(2), lab::HOLD)?)?;
@@ -50,7 +55,8 @@ pub fn beside_others(lab: &Lab) -> Result<Vec<Row>> {
             &one[1],
             1.1,
         ),
-        Row::ratio("The same against testcontainers for Python", &one[0], &one[2], 1.0),
+        Row::ratio("The same with a Redis that stops at once", &quick[0], &quick[1], 1.1),
+        Row::ratio("The first against testcontainers for Python", &one[0], &one[2], 1.0),
         Row::comparison("A run of 10 containers, against one", &ten, &one[0]),
         Row::count("Wake-ups in 5 s with two idle containers", wake_ups, 0.0),
     ])
