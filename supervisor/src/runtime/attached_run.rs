@@ -12,7 +12,7 @@ use neo_harness_runstate::internal::sys::{ExitWatch, readable_among};
 
 use crate::machine::{Observation, Purpose, Stage};
 use crate::model::{Failure, When};
-use crate::probe::final_check::{examine, examine_all, taken_ports};
+use crate::probe::final_check::{crash_under_watcher, examine, examine_all, taken_ports};
 use crate::probe::{Listeners, await_rest};
 use crate::{control, sys};
 
@@ -172,6 +172,9 @@ impl AttachedRun {
         let has_launcher_ended =
             ending.contains(&info.launcher) || self.launcher.as_ref().is_none_or(has_exited);
         let view = self.journal.refresh().clone();
+        // The anchors may have told of one only now. During the test, a watcher may yet mend it.
+        let checked = view.services.iter().filter(|_| stage != Stage::Journal);
+        findings.extend(checked.filter_map(|it| Some((it.spawn, crash_under_watcher(it)?))));
         Observation { stage, view, findings, serving: Vec::new(), has_launcher_ended }
     }
 }

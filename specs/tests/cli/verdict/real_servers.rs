@@ -132,6 +132,26 @@ fn crash_under_a_watcher_shows_in_a_live_run_and_no_restart_request_hides_it() {
 }
 
 #[test]
+fn line_that_a_slow_anchor_has_yet_to_read_fails_a_test_of_a_live_run() {
+    world!();
+    shell("mkfifo go said").exits(0);
+    let crash = "cat go; echo \"Failed running 'worker.js'\"; echo >said";
+    write("watcher.sh", format!("echo working; {crash}; sleep 600; true"));
+    for (flag, rest, words) in
+        [("--watch", "", "api has crashed"), ("", "fail_on = 'Failed'", "fail_on")]
+    {
+        service(&format!("sh watcher.sh {flag}"), &format!("ready = 'log:working'\n{rest}"));
+        detach("");
+        let anchor = status_of("api")["pgid"].clone();
+        let slow = "-o /dev/null -e trace=read -e inject=read:delay_enter=300ms:when=1";
+        let _tracer = shell(format!("exec strace {slow} -p {anchor}"));
+        wait_until("strace", || !read(format!("/proc/{anchor}/status")).contains("TracerPid:\t0"));
+        harness("exec -- sh -c ': >go; cat said'").exits(125).says(words);
+        harness("down").exits(125);
+    }
+}
+
+#[test]
 fn crash_that_the_watcher_has_mended_is_a_warning() {
     world!();
     write("worker.js", WORKER);

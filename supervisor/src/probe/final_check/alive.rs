@@ -61,8 +61,12 @@ pub fn examine(service: &ServiceView, listeners: &mut Listeners, when: When) -> 
             Holder::Service | Holder::Stranger(_) | Holder::Unknown => None,
         }
     });
-    of_listeners
-        .or_else(|| Some(Failure::crashed_under_watcher(name, service.watcher_crash.as_ref()?)))
+    of_listeners.or_else(|| crash_under_watcher(service))
+}
+
+/// Only its anchor can see this, so it is as old as the view.
+pub fn crash_under_watcher(service: &ServiceView) -> Option<Failure> {
+    Some(Failure::crashed_under_watcher(&service.name, service.watcher_crash.as_ref()?))
 }
 
 /// Examines every service, once none of them may be in the middle of dying.

@@ -8,6 +8,6 @@ mod service;
 mod serving;
 mod sharing;
 
-pub use alive::{examine, examine_all, is_running, taken_ports};
+pub use alive::{crash_under_watcher, examine, examine_all, is_running, taken_ports};
 pub use plan::{CheckPlan, CommandContext};
 pub use serving::{CommandTry, Serving, ServingCheck, should_serve};
