@@ -87,7 +87,8 @@ impl Trial<'_> {
     /// A refresh leaves a stopped service alone, and would also repeat a failed start.
     fn refresh(&mut self, restart: &Request) -> Result<()> {
         let (run, place) = (&self.runs[VICTIM], restart.services[0]);
-        if !run.ledger.states[place].runs() || run.ledger.states.contains(&State::Failed) {
+        let (states, is_known) = (&run.ledger.states, run.ledger.open().is_empty());
+        if !is_known || !states[place].runs() || states.contains(&State::Failed) {
             return self.ask_and_wait(std::slice::from_ref(restart)).map(drop);
         }
         self.covered.insert("request: a refresh".into());
