@@ -4,6 +4,7 @@ import json
 from xml.etree import ElementTree
 
 import pytest
+from neo_harness._command import find_command
 
 MODES = pytest.mark.parametrize(
     ("scope", "env"), [(scope, env) for scope in ("worker", "shared") for env in (False, True)]
@@ -98,13 +99,13 @@ def test_a_live_run_is_refreshed_once_for_the_session(pytester, project, scope, 
             note("app.py", "# an edit during the session")
     """,
     )
-    assert pytester.run("neo-harness", "up").ret == 0
+    assert pytester.run(find_command(), "up").ret == 0
     try:
         (project / "app.py").write_text("edited = True\n")
         result = run(pytester, scope, env, "--dist=each")
-        status = json.loads(pytester.run("neo-harness", "status", "--json").outlines[0])
+        status = json.loads(pytester.run(find_command(), "status", "--json").outlines[0])
     finally:
-        assert pytester.run("neo-harness", "down").ret == 0
+        assert pytester.run(find_command(), "down").ret == 0
     result.assert_outcomes(passed=2)
     (live,) = status["runs"]
     assert (project / "runs").read_text().split() == [live["id"]] * 2
