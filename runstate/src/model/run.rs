@@ -337,6 +337,9 @@ pub struct TestSettings {
     /// The variables that hold a value of an env file, or another secret.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub secrets: BTreeSet<String>,
+    /// The exported variables that have the value which the run was given.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub passed_on: BTreeSet<String>,
     /// The directories that come first on `PATH`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<String>,

@@ -89,7 +89,7 @@ pub struct RunView {
     pub terms: TestSettings,
     /// Oldest first.
     pub requests: Vec<Asked>,
-    /// Each variable with every value that the run has given it.
+    /// Each variable with every value that the run has made for it.
     exported: HashSet<(OsString, OsString)>,
     /// The newest task.
     pub task: Option<String>,
@@ -165,7 +165,8 @@ impl<R: Read> JournalReader<R> {
                 Ok(JournalEntry::Service(service)) => self.replace(service),
                 Ok(JournalEntry::Ready { env, terms }) => {
                     let all = env.iter().chain(terms.outside_env.iter().flatten());
-                    view.exported.extend(all.map(|(name, value)| (name.into(), value.into())));
+                    let own = all.filter(|(name, _)| !terms.passed_on.contains(*name));
+                    view.exported.extend(own.map(|(name, value)| (name.into(), value.into())));
                     (view.env, view.terms) = (Some(env), terms)
                 }
                 Ok(JournalEntry::Task(task)) => {

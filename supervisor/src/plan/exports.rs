@@ -1,6 +1,7 @@
 //! What a run tells those who use it from outside.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 
 use neo_harness_runstate::internal::model::TestSettings;
 
@@ -61,7 +62,12 @@ impl Plan {
                 secrets.insert(name.clone());
             }
         }
+        let is_callers = |(name, value): &(String, String)| {
+            self.variables.caller.get(OsStr::new(name)).is_some_and(|it| it == value.as_str())
+        };
+        let passed_on = scope.additions().into_iter().filter(is_callers);
         TestSettings {
+            passed_on: passed_on.map(|(name, _)| name).collect(),
             secrets,
             app_ports: self.variables.app_ports.clone(),
             stray_port: self.stray_port.clone(),

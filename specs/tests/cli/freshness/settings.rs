@@ -71,6 +71,19 @@ fn what_the_run_has_exported_is_not_the_callers() {
 }
 
 #[test]
+fn variable_that_the_run_only_passes_on_stays_the_callers() {
+    world!();
+    config_with("env = { MODE = '${MODE:-a}' }", "");
+    detach("");
+    for command in ["test", "test", "test --fresh", "test"] {
+        shell(format!("MODE=b neo-harness {command}")).exits(0);
+        assert_seen("b");
+    }
+    shell("MODE=b neo-harness exec -- printenv MODE").exits(0).prints_lines(&["b"]);
+    assert_state("api", "ready", 1);
+}
+
+#[test]
 fn change_that_a_live_run_cannot_take_is_refused_with_nothing_changed() {
     world!();
     config_with("", "");
