@@ -10,9 +10,9 @@ use super::options::WhichRun;
 use super::output::{CommandResult, print_json};
 use crate::config::values;
 use crate::model::{Action, Conclusion, ErrorReport, Intervention, Request};
-use crate::report::{Terminal, Verbosity};
+use crate::report::{ReportPaths, Terminal, Verbosity};
 use crate::runtime::Triggers;
-use crate::session::{ServiceAddress, Workspace, ask, refresh_data};
+use crate::session::{Refresh, ServiceAddress, Workspace, ask};
 
 #[derive(Debug, Args)]
 pub struct WhichServices {
@@ -123,9 +123,17 @@ pub fn reset(
     ResetArgs { keep_dependents, stale_ok, target }: ResetArgs,
 ) -> CommandResult {
     if !stale_ok {
-        let journal = here.journal_meant(&target.which.choice())?;
         let mut terminal = Terminal::new(Verbosity::default());
-        let outcome = refresh_data(&here.state, journal.view(), &target.services, &mut terminal);
+        let refresh = Refresh {
+            state: &here.state,
+            journal: &mut here.journal_meant(&target.which.choice())?,
+            needed: Some(target.services.as_slice()).filter(|all| !all.is_empty()),
+            accepts_stale: false,
+            reports: &ReportPaths::default(),
+            triggers: &mut Triggers::default(),
+            terminal: &mut terminal,
+        };
+        let outcome = refresh.run_for_data();
         terminal.flush();
         outcome?;
     }

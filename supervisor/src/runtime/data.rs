@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use mio::Waker;
 use neo_harness_runstate::internal::engine::image_id;
@@ -46,6 +46,8 @@ struct Finished {
 pub struct DataCopies {
     /// Only if some data is cached.
     pub setup: Option<Setup>,
+    /// Of each service's latest start.
+    pub started_at: HashMap<usize, SystemTime>,
     known: HashMap<usize, Known>,
     threads: Vec<JoinHandle<()>>,
     results: (Sender<Finished>, Receiver<Finished>),
@@ -65,6 +67,7 @@ impl DataCopies {
     pub fn new() -> Self {
         Self {
             setup: None,
+            started_at: HashMap::new(),
             known: HashMap::new(),
             threads: Vec::new(),
             results: channel(),
@@ -163,11 +166,12 @@ impl DataCopies {
             return Ok(None);
         }
         let (members, known) = (plan.data_members(owner), self.known.entry(owner).or_default());
+        let started_at = (task == DataTask::Save).then_some(&self.started_at);
         let key = self
             .setup
             .as_ref()
             .ok_or("its config cannot be read".to_owned())
-            .and_then(|it| data_key(plan, it, &members));
+            .and_then(|it| data_key(plan, it, &members, started_at));
         let before = std::mem::replace(&mut known.key, key.as_ref().ok().copied());
         let (key, particulars) = (key?, plan.particulars());
         if task == DataTask::Save && before != Some(key) {

@@ -1,6 +1,7 @@
 //! Performing what the machine asks for.
 
 use std::os::fd::BorrowedFd;
+use std::time::SystemTime;
 
 use neo_harness_runstate::internal::model::{ServiceKind, StopOutcome, TestSettings};
 use neo_harness_runstate::internal::store::JournalEntry;
@@ -120,17 +121,17 @@ impl Runtime {
     fn prepare(&mut self, start: StartId) -> Result<Progress, Failure> {
         let prepared = self.readiness.prepare(start, &mut self.children)?;
         let recorder = self.reload.as_mut().and_then(|reload| reload.recorder.as_mut());
-        // A container's image and scripts have made its data, so they count as of then.
-        let rules = &self.children.plan.services[start.service].rules;
+        let service = &self.children.plan.services[start.service];
+        let (rules, name) = (&service.rules, &service.rules.name);
         let has_old_data = rules.kind == ServiceKind::Container
             && rules.data_of == Some(start.service)
             && !self.data.take_novelty(start.service);
-        if let Some((recorder, job)) =
-            recorder.zip(self.readiness.job(start)).filter(|_| !has_old_data)
-        {
-            let service = &self.children.plan.services[start.service];
-            let name = &service.rules.name;
-            let warnings = recorder.record(name, &service.commands(), job, self.machine.views());
+        self.data.started_at.insert(start.service, SystemTime::now());
+        if let Some((recorder, job)) = recorder.zip(self.readiness.job(start)) {
+            let warnings = match has_old_data {
+                true => recorder.record_on_old_data(name).map(|()| Vec::new()),
+                false => recorder.record(name, &service.commands(), job, self.machine.views()),
+            };
             let unnoted = |cause| {
                 Failure::not_started(Some(name), format!("cannot note its sources: {cause}"))
             };

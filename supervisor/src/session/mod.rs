@@ -23,7 +23,7 @@ pub use caller::Message;
 pub use fresh::replace_live_run;
 pub use launcher::Launcher;
 pub use log_source::LogSource;
-pub use refresh::refresh_data;
+pub use refresh::Refresh;
 pub use reporters::replace_reports;
 pub use request::ask;
 pub use run_end::end_run;

@@ -1,18 +1,18 @@
 //! Bringing a live run's services up to date, and starting those that are stopped, before tests begin.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs::{File, TryLockError};
 use std::time::Instant;
 
 use neo_harness_runstate::StateDir;
-use neo_harness_runstate::internal::model::{RunInfo, ServiceState, ServiceView};
+use neo_harness_runstate::internal::model::{Role, RunInfo, ServiceState, ServiceView};
 use neo_harness_runstate::internal::runs::is_inside;
-use neo_harness_runstate::internal::store::{JournalReader, RunView};
+use neo_harness_runstate::internal::store::JournalReader;
 
 use super::request::{NEXT_LOOK, Progress, ask, is_changing};
-use super::settings::Settings;
 use crate::control;
-use crate::model::{Action, Answer, Failure, Request, brief_duration};
+use crate::model::{Action, Failure, Request, brief_duration};
 use crate::report::{ReportPaths, Terminal, Tone, explain_problem};
 use crate::runtime::Triggers;
 use crate::sources::{Choice, Comparison, choose};
@@ -20,12 +20,15 @@ use crate::sources::{Choice, Comparison, choose};
 const MOST_NAMED: usize = 20;
 
 /// Each of its waits ends at a signal and at the deadline.
-pub(super) struct Refresh<'a> {
+pub struct Refresh<'a> {
     pub state: &'a StateDir,
     pub journal: &'a mut JournalReader,
     /// The services that the tests name. `None` for all that are not stopped.
     pub needed: Option<&'a [String]>,
-    pub settings: &'a Settings,
+    /// Whether what is stale is only named.
+    pub accepts_stale: bool,
+    /// The caller's own, which are no sources.
+    pub reports: &'a ReportPaths,
     pub triggers: &'a mut Triggers,
     pub terminal: &'a mut Terminal,
 }
@@ -36,27 +39,51 @@ impl Refresh<'_> {
     pub fn run(mut self) -> Result<Vec<String>, Box<dyn Error>> {
         let info = self.journal.view().info.clone();
         control::check_release(&info)?;
-        // A test has the stack as it was given it, whatever is edited meanwhile.
-        let turn = match is_inside(self.state, info.id) || !info.born.is_here() {
-            true => None,
-            false => self.take_turn(&info)?,
-        };
+        let turn = self.take_turn(&info)?;
         if turn.is_some() || self.needed.is_some() {
             self.await_rest(&info)?;
         }
         let mut told = Vec::new();
-        if turn.is_some() {
+        let mut refresh_all = |this: &mut Self| {
             let mut done = Vec::new();
             // What a step has built may be another service's source.
-            while self.refresh(&info, &mut done, &mut told)? {}
+            while turn.is_some() && this.refresh(&info, &mut done, &mut told)? {}
+            Ok::<_, Box<dyn Error>>(())
+        };
+        refresh_all(&mut self)?;
+        if self.start_stopped(&info)? && !self.accepts_stale {
+            refresh_all(&mut self)?;
         }
-        self.start_stopped(&info)?;
         Ok(told)
     }
 
-    /// Of racing callers, one refreshes and the others find nothing stale. `None` if the run notes
-    /// no sources.
+    /// Only makes anew the data whose steps are stale, for a reset of the `needed` services. That
+    /// would otherwise put old data under restarted services, which run today's code.
+    pub fn run_for_data(mut self) -> Result<(), Box<dyn Error>> {
+        let info = self.journal.view().info.clone();
+        let Some(_turn) = self.take_turn(&info)? else { return Ok(()) };
+        let dir = self.state.run(info.id);
+        let Some(comparison) = Comparison::new(&dir, self.journal.refresh())? else {
+            return Ok(());
+        };
+        let Choice { repeat, refuse } = comparison.choose_for_data(self.needed);
+        if !refuse.is_empty() {
+            return Err(cannot_repeat(&refuse).into());
+        }
+        let variables = comparison.variables;
+        if !repeat.is_empty() {
+            self.restart(&info, &repeat, variables)?;
+        }
+        Ok(())
+    }
+
+    /// Of racing callers, one refreshes and the others find nothing stale. `None` if nothing
+    /// is to be refreshed.
     fn take_turn(&mut self, run: &RunInfo) -> Result<Option<File>, Failure> {
+        // A test has the stack as it was given it, whatever is edited meanwhile.
+        if is_inside(self.state, run.id) || !run.born.is_here() {
+            return Ok(None);
+        }
         let dir = self.state.run(run.id);
         let (Ok(lock), mut progress) = (File::open(dir.sources_path()), Progress::new()) else {
             return Ok(None);
@@ -92,17 +119,17 @@ impl Refresh<'_> {
         let dir = self.state.run(run.id);
         let mut comparison = match Comparison::new(&dir, self.journal.view()) {
             Ok(Some(comparison)) => comparison,
-            Err(error) if !self.settings.accepts_stale => return Err(error.into()),
+            Err(error) if !self.accepts_stale => return Err(error.into()),
             Ok(None) | Err(_) => return Ok(false),
         };
-        let ReportPaths { report, junit, events, html, .. } = &self.settings.reports;
+        let ReportPaths { report, junit, events, html, .. } = self.reports;
         let reports = [report, junit, events, html].into_iter().flatten();
         comparison.reports = reports.flat_map(std::fs::canonicalize).collect();
         let mut candidates = comparison.candidates(self.needed);
         candidates.iter_mut().filter(|it| done.contains(&it.name)).for_each(|it| it.reason = None);
         let Choice { repeat, refuse } = choose(&candidates);
         let misfit = comparison.misfit.as_ref().or(comparison.obstacle());
-        if self.settings.accepts_stale {
+        if self.accepts_stale {
             let stale =
                 repeat.iter().chain(&refuse).map(|(name, why)| format!("{name} is stale: {why}"));
             stale
@@ -117,23 +144,36 @@ impl Refresh<'_> {
             (None, []) if repeat.is_empty() && !comparison.is_plan_old => return Ok(false),
             (None, []) => {}
         }
-        let services = repeat.iter().map(|(name, _)| name.clone()).collect();
-        let action = Action::Restart { kill: false };
-        let began = Instant::now();
-        self.ask(run, Request { action, services, variables: Some(comparison.variables) })?;
-        let is_oneshot =
-            |name: &String| candidates.iter().any(|it| it.name == *name && it.is_oneshot);
-        for (name, why) in &repeat {
-            let verb = if is_oneshot(name) { "reran" } else { "restarted" };
-            let text = format!("{name} in {}: {why}", brief_duration(began.elapsed()));
-            told.push(format!("{verb} {text}"));
-            self.terminal.inform(Tone::Good, verb, text);
-            done.push(name.clone());
-        }
-        Ok(repeat.iter().any(|(name, _)| is_oneshot(name)))
+        told.extend(self.restart(run, &repeat, comparison.variables)?);
+        done.extend(repeat.iter().map(|(name, _)| name.clone()));
+        Ok(repeat.iter().any(|(name, _)| self.is_oneshot(name)))
     }
 
-    fn start_stopped(&mut self, run: &RunInfo) -> Result<(), Box<dyn Error>> {
+    /// Tells a line for each service, and returns those.
+    fn restart(
+        &mut self,
+        run: &RunInfo,
+        stale: &[(String, String)],
+        variables: BTreeMap<String, String>,
+    ) -> Result<Vec<String>, Box<dyn Error>> {
+        let services = stale.iter().map(|(name, _)| name.clone()).collect();
+        let (action, began) = (Action::Restart { kill: false }, Instant::now());
+        self.ask(run, Request { action, services, variables: Some(variables) })?;
+        let tell = |(name, why): &(String, String)| {
+            let verb = if self.is_oneshot(name) { "reran" } else { "restarted" };
+            let text = format!("{name} in {}: {why}", brief_duration(began.elapsed()));
+            self.terminal.inform(Tone::Good, verb, text.clone());
+            format!("{verb} {text}")
+        };
+        Ok(stale.iter().map(tell).collect())
+    }
+
+    fn is_oneshot(&self, name: &str) -> bool {
+        self.journal.view().services.iter().any(|it| it.name == name && it.role == Role::Oneshot)
+    }
+
+    /// Returns whether it has started any. One may have been a step, or have needed one.
+    fn start_stopped(&mut self, run: &RunInfo) -> Result<bool, Box<dyn Error>> {
         let mut stopped = Vec::new();
         for name in self.needed.into_iter().flatten() {
             let Some(service) = self.journal.view().services.iter().find(|it| it.name == *name)
@@ -155,47 +195,19 @@ impl Refresh<'_> {
         if !stopped.is_empty() {
             self.ask(run, Request::new(Action::Start, stopped.clone()))?;
         }
-        for name in stopped {
+        for name in &stopped {
             self.terminal.inform(Tone::Quiet, "started", format!("{name}, which was stopped"));
         }
-        Ok(())
+        Ok(!stopped.is_empty())
     }
 
     fn ask(&mut self, run: &RunInfo, request: Request) -> Result<(), Box<dyn Error>> {
         let answer = ask(self.state, run, request, self.triggers, self.terminal)?;
+        answer.warnings.iter().for_each(|warning| self.terminal.warn(warning));
         self.journal.refresh();
-        accept(answer, self.terminal)
+        let problems: Vec<_> = answer.problems.iter().map(explain_problem).collect();
+        if problems.is_empty() { Ok(()) } else { Err(problems.join("\n").into()) }
     }
-}
-
-/// Makes anew the data of these services, or of all, whose steps have changed. A reset would
-/// otherwise put old data under restarted services, which run today's code.
-pub fn refresh_data(
-    state: &StateDir,
-    run: &RunView,
-    owners: &[String],
-    terminal: &mut Terminal,
-) -> Result<(), Box<dyn Error>> {
-    if is_inside(state, run.info.id) || !run.info.born.is_here() {
-        return Ok(());
-    }
-    let dir = state.run(run.info.id);
-    let Some(comparison) = Comparison::new(&dir, run)? else { return Ok(()) };
-    let stale = comparison.stale_data(owners);
-    let Some((_, why)) = stale.first() else { return Ok(()) };
-    let services = stale.iter().map(|(name, _)| name.clone()).collect();
-    let (action, began) = (Action::Restart { kill: false }, Instant::now());
-    let request = Request { action, services, variables: Some(comparison.variables) };
-    accept(ask(state, &run.info, request, &mut Triggers::default(), terminal)?, terminal)?;
-    let text = format!("the data in {}: {why}", brief_duration(began.elapsed()));
-    terminal.inform(Tone::Good, "rebuilt", text);
-    Ok(())
-}
-
-fn accept(answer: Answer, terminal: &mut Terminal) -> Result<(), Box<dyn Error>> {
-    answer.warnings.iter().for_each(|warning| terminal.warn(warning));
-    let problems: Vec<_> = answer.problems.iter().map(explain_problem).collect();
-    if problems.is_empty() { Ok(()) } else { Err(problems.join("\n").into()) }
 }
 
 fn cannot_take(run: &RunInfo, change: &str) -> Failure {

@@ -173,7 +173,10 @@ impl Finder<'_> {
         needed: Option<&[String]>,
     ) -> Result<(), Box<dyn Error>> {
         let Self { settings, state, triggers, terminal, .. } = self;
-        *self.refreshed = Refresh { state, journal, needed, settings, triggers, terminal }.run()?;
+        let (accepts_stale, reports) = (settings.accepts_stale, &settings.reports);
+        let refresh =
+            Refresh { state, journal, needed, accepts_stale, reports, triggers, terminal };
+        *self.refreshed = refresh.run()?;
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use super::container::ContainerBaseline;
 use super::named::Named;
 use super::profile::{Class, Profile};
 use super::setup::{Caller, Setup};
-use super::snapshot::Snapshot;
+use super::snapshot::{Change, Snapshot};
 use super::walk::Scope;
 use crate::model::Job;
 use crate::plan::{Words, matcher};
@@ -43,6 +43,16 @@ pub struct Baseline {
     /// The start of each service that it comes directly after.
     pub after: BTreeMap<String, Option<SpawnId>>,
     pub container: Option<ContainerBaseline>,
+    /// Whether it has since been started from something else, on the data that these have made.
+    pub is_mixed: bool,
+}
+
+impl Baseline {
+    pub fn changes_of_named(&self, root: &Path) -> Vec<Change> {
+        let mut named = self.named.clone();
+        named.read_again(root);
+        named.changes_since(&self.named)
+    }
 }
 
 /// The files. Each is replaced at once, and only this release reads them.
@@ -163,12 +173,24 @@ impl Recorder {
             settings: profile.settings.clone(),
             named: Snapshot::of_files(files.into_iter()),
             container: job.container.as_ref().map(ContainerBaseline::of),
+            is_mixed: false,
             checkout,
             directories,
             places,
         };
         self.store.write(&Store::of_service(name), &baseline)?;
         Ok(self.unmatched_patterns(&profile))
+    }
+
+    /// In place of `record`, for a container that starts on data which an earlier start has made.
+    /// Its image and scripts count as of then.
+    pub fn record_on_old_data(&self, name: &str) -> io::Result<()> {
+        let file = Store::of_service(name);
+        let Some(mut baseline) = self.store.read::<Baseline>(&file) else { return Ok(()) };
+        let profile = self.origin.setup.profiles.iter().find(|it| it.name == name);
+        baseline.is_mixed |= profile.is_none_or(|it| it.settings != baseline.settings)
+            || !baseline.changes_of_named(&self.root).is_empty();
+        self.store.write(&file, &baseline)
     }
 
     fn keep_snapshot(&mut self, service: &str) -> io::Result<Result<u64, String>> {

@@ -13,6 +13,7 @@ use crate::model::Container;
 #[derive(Serialize, Deserialize)]
 pub struct ContainerBaseline {
     name: String,
+    engine: PathBuf,
     image: String,
     /// `None` if it had yet to be pulled.
     image_id: Option<String>,
@@ -28,6 +29,7 @@ impl ContainerBaseline {
         let scripts = container.bound_paths().filter(|(_, target)| target.contains("initdb"));
         Self {
             name: container.name.clone(),
+            engine: container.owner.engine.clone(),
             image: container.image.clone(),
             image_id: image_id(&container.owner.engine, &container.image),
             context: container.build.as_ref().map(|build| normal(&build.context)),
@@ -38,13 +40,12 @@ impl ContainerBaseline {
 
     /// Whether a pull or a build has given its image's name to another image.
     pub fn has_new_image(&self, run: &RunDir) -> bool {
-        let compare = || {
+        let recorded = || {
             let path = Resources::at(run.path()).path(ResourceKind::Container, &self.name);
-            let record = Resources::read(&path).ok()?;
-            Some(
-                image_id(&record.owner.engine, &self.image)?
-                    != self.image_id.clone().or(record.image)?,
-            )
+            Resources::read(&path).ok()?.image
+        };
+        let compare = || {
+            Some(image_id(&self.engine, &self.image)? != self.image_id.clone().or_else(recorded)?)
         };
         // A build's tag is shared by the checkout's runs, and its sources say more.
         self.context.is_none() && compare() == Some(true)

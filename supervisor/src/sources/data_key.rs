@@ -1,6 +1,8 @@
 //! The key under which a service's filled data is cached: a digest of all that could shape it.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use neo_harness_runstate::internal::sys::repository_of;
 
@@ -16,26 +18,36 @@ use crate::plan::{Plan, Words, matcher};
 
 const MOST_IN_A_DIRECTORY: usize = 10_000;
 
-/// `members` are the service and its steps. The error says why there is no key.
-pub fn data_key(plan: &Plan, setup: &Setup, members: &[usize]) -> Result<u64, String> {
+/// `members` are the service and its steps. `started_at` is for data that they have just made, and
+/// has each service's latest start. The error says why there is no key.
+pub fn data_key(
+    plan: &Plan,
+    setup: &Setup,
+    members: &[usize],
+    started_at: Option<&HashMap<usize, SystemTime>>,
+) -> Result<u64, String> {
     let root = &plan.checkout.root;
     let mut listed = list(&scope_of(&plan.dir, root, setup))?;
     listed.retain(|_, kind| *kind != Kind::Guide);
     let [is_data, is_lockfile, is_prose, is_test] =
         [DATA_PATHS, LOCKFILES, PROSE, TESTS].map(|it| matcher(it.iter()));
     let (mut files, mut settings) = (Vec::new(), Vec::new());
+    let profile_of = |it: usize| {
+        setup.profiles.iter().find(|profile| profile.name == plan.services[it].rules.name)
+    };
     // Its steps may copy from what comes before them.
     let fills_data = |it: &usize| {
-        let profile =
-            setup.profiles.iter().find(|profile| profile.name == plan.services[*it].rules.name);
-        profile.is_some_and(|it| it.data_of.is_some() || it.class == Class::DataStep)
+        profile_of(*it).is_some_and(|it| it.data_of.is_some() || it.class == Class::DataStep)
     };
+    let is_build =
+        |it: &usize| !fills_data(it) && profile_of(*it).is_some_and(|it| it.class == Class::Build);
+    let builds = plan.made_from(members).into_iter().filter(is_build);
+    let built_at = builds.filter_map(|it| started_at?.get(&it)).max();
     for member in plan.made_from(members).into_iter().filter(fills_data) {
         let (service, job) =
             (&plan.services[member], plan.sketch(member).map_err(|it| it.to_string())?);
         let (name, commands) = (&service.rules.name, service.commands());
-        let profile =
-            setup.profiles.iter().find(|it| it.name == *name).ok_or("its config has changed")?;
+        let profile = profile_of(member).ok_or("its config has changed")?;
         if service.rules.captures && profile.is_oneshot {
             return Err(format!("{name} captures a value"));
         }
@@ -72,6 +84,15 @@ pub fn data_key(plan: &Plan, setup: &Setup, members: &[usize]) -> Result<u64, St
                     || runs_code && !is_prose(path) && (names_a_test || !is_test(path))
             }
         };
+        // The step may have run what was built from them, which is in no key.
+        let is_unbuilt = |it @ (path, kind): &(&PathBuf, &Kind)| {
+            let written_at = || root.join(path).metadata().and_then(|it| it.modified()).ok();
+            built_at
+                .is_some_and(|&at| **kind == Kind::Source && counts(it) && written_at() > Some(at))
+        };
+        if let Some((path, _)) = listed.iter().filter(|_| own.is_some()).find(is_unbuilt) {
+            return Err(format!("{} is newer than the build before {name}", path.display()));
+        }
         files.extend(listed.iter().filter(counts).map(|(path, _)| root.join(path)));
     }
     let may_be_report = |path: &PathBuf| {

@@ -12,7 +12,7 @@ use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView};
 use neo_harness_runstate::internal::store::{RunDir, RunView};
 
 use super::baseline::{Baseline, Origin, Store, scope_of};
-use super::choice::Candidate;
+use super::choice::{Candidate, Choice, choose};
 use super::profile::{Class, Profile};
 use super::setup::{Setup, first_difference};
 use super::snapshot::{Change, Snapshot};
@@ -120,8 +120,17 @@ impl<'a> Comparison<'a> {
                 pending.extend(
                     (0..fills.len()).filter(|&step| fills[step] == Some(at)).chain(fills[at]),
                 );
-                candidate.is_in_use = candidate.class != Class::Outside
-                    && !matches!(service.state, ServiceState::Stopped | ServiceState::Reused);
+                // A container that is about to be started again still has its volumes.
+                let has_volumes = || {
+                    needed.is_some_and(|names| names.contains(&service.name))
+                        && service.starts > 0
+                        && self.profile(&service.name).is_some_and(|it| it.is_container)
+                };
+                candidate.is_in_use = match service.state {
+                    ServiceState::Reused => false,
+                    ServiceState::Stopped => has_volumes(),
+                    _ => candidate.class != Class::Outside,
+                };
                 if candidate.is_in_use {
                     self.judge(service, candidate);
                 }
@@ -130,17 +139,17 @@ impl<'a> Comparison<'a> {
         candidates
     }
 
-    /// What makes the data of these services, or of all, and is stale, with why.
-    pub fn stale_data(&self, owners: &[String]) -> Vec<(String, String)> {
-        let is_meant = |owner: &String| owners.is_empty() || owners.contains(owner);
+    /// What it takes to bring the data of these services, or of all, up to date.
+    pub fn choose_for_data(&self, owners: Option<&[String]>) -> Choice {
+        let is_meant = |owner: &String| owners.is_none_or(|all| all.contains(owner));
         // A container may fill its own data, with its init scripts.
         let makers = (self.setup.profiles.iter())
             .filter(|it| it.is_oneshot || it.is_container)
             .filter(|it| it.data_of.as_ref().is_some_and(is_meant));
         let makers = Vec::from_iter(makers.map(|it| it.name.clone()));
-        let candidates = self.candidates(Some(&makers)).into_iter();
-        let candidates = candidates.filter(|it| makers.contains(&it.name));
-        candidates.filter_map(|it| Some((it.name, it.reason?))).collect()
+        let choice = choose(&self.candidates(Some(&makers)));
+        let is_stale = choice.repeat.iter().chain(&choice.refuse).any(|it| makers.contains(&it.0));
+        if is_stale { choice } else { Choice::default() }
     }
 
     fn judge(&self, service: &ServiceView, candidate: &mut Candidate) {
@@ -171,7 +180,8 @@ impl<'a> Comparison<'a> {
             };
             basic = basic
                 .or_else(new_image)
-                .or_else(|| self.changed_source(profile, &baseline, is_script));
+                .or_else(|| self.changed_source(profile, &baseline, is_script))
+                .or_else(|| baseline.is_mixed.then(|| "a change was undone".to_owned()));
             // An image makes its data only once, and a new one may be unable to read it.
             if basic.is_some() {
                 candidate.may_repeat = failed.is_some()
@@ -207,11 +217,7 @@ impl<'a> Comparison<'a> {
         let describe = |Change { path, how, .. }: &Change| {
             shortened(&format!("{} {how}", path.strip_prefix(root).unwrap_or(path).display()))
         };
-        let mut named = baseline.named.clone();
-        named.read_again(root);
-        if let Some(change) =
-            named.changes_since(&baseline.named).iter().find(|it| is_meant(&it.path))
-        {
+        if let Some(change) = baseline.changes_of_named(root).iter().find(|it| is_meant(&it.path)) {
             return Some(describe(change));
         }
         let changes = match baseline.checkout.clone() {

@@ -94,6 +94,25 @@ fn with_sources_only_they_and_the_lockfiles_count() {
 }
 
 #[test]
+fn data_from_an_old_build_is_neither_made_by_a_reset_nor_cached() {
+    world!();
+    let build = "[services.build]\ncommand = 'sh make.sh'\noneshot = true";
+    let stack = redis_stack("cache = true", "sources = 'seed.*'");
+    config(&(stack.replace("after = 'db'", "after = ['db', 'build']") + build));
+    write("make.sh", "mkdir -p dist; cp seed.txt dist");
+    git("init -q");
+    git("add seed.txt");
+    write("seed.sh", read("seed.sh").replace("seed.txt", "dist/seed.txt"));
+    detach("");
+    write("seed.txt", "set user bob\n");
+    harness("reset").exits(0);
+    harness("test --stale-ok").exits(0).prints_lines(&["bob 1 ada"]);
+    write("seed.txt", "set user eve\n");
+    harness("restart seed").exits(0);
+    harness("test").exits(0).prints_lines(&["eve 1 ada"]);
+}
+
+#[test]
 fn nothing_is_cached_that_belongs_to_one_run_or_has_changed_meanwhile() {
     world!();
     config(&redis_stack("cache = true", ""));

@@ -35,9 +35,9 @@ fn reset_after_an_edit_gives_the_new_seed_except_to_a_test() {
     harness(format!("exec -- sh -ec '{edit}'")).exits(0).prints_lines(&["ada"]);
     harness("reset --stale-ok").exits(0);
     harness("test --stale-ok").exits(0).prints_lines(&["ada 1 ada"]);
-    harness("reset").exits(0).says("rebuilt the data").says("seed.txt has changed");
+    harness("reset").exits(0).says("reran seed").says("seed.txt has changed");
     harness("test --stale-ok").exits(0).prints_lines(&["bob 1 ada"]).omits("is stale");
-    harness("reset db").exits(0).omits("rebuilt");
+    harness("reset db").exits(0).omits("reran");
     assert_eq!(seeds(), 2);
 }
 
@@ -159,6 +159,17 @@ fn container_is_reset_made_anew_and_cached() {
     write("schema.sql", "CREATE TABLE users AS SELECT 'bob' AS name;");
     harness("reset").exits(0);
     harness("test").exits(0).prints_lines(&["bob"]);
+    harness("stop db").exits(0);
+    write("schema.sql", "CREATE TABLE users AS SELECT 'eve' AS name;");
+    harness("test").exits(0).prints_lines(&["eve"]);
+    let sound = read("smoke.toml");
+    config(
+        &sound.replace("port = 'auto'", "port = 'auto'\nargs = ['postgres', '--work_mem=77kB']"),
+    );
+    harness("restart db").exits(0);
+    config(&sound);
+    harness("exec -- psql -Atc 'SHOW work_mem'").exits(0).prints_lines(&["4MB"]);
+    write("schema.sql", "CREATE TABLE users AS SELECT 'bob' AS name;");
     harness("down").exits(0);
     harness("run").exits(0).prints_lines(&["bob"]).says("from the cache");
     shell(

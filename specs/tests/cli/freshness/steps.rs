@@ -38,6 +38,18 @@ fn build_runs_again_before_what_it_builds_for() {
 }
 
 #[test]
+fn what_a_step_makes_as_a_suite_starts_it_counts_too() {
+    world!();
+    write("dist/main.js", "1");
+    api_config(
+        "[services.prepare]\ncommand = 'echo 2 >dist/main.js'\noneshot = true\nautostart = false",
+        &format!("{TEST}\nneeds = ['prepare', 'api']"),
+    );
+    detach("");
+    restarts_api("true", "dist/main.js has changed");
+}
+
+#[test]
 fn data_step_outlives_an_edit_of_the_app_and_is_refused_after_its_own() {
     world!();
     stack_with("migrate", "");
