@@ -97,7 +97,7 @@ fn with_sources_only_they_and_the_lockfiles_count() {
 fn data_from_an_old_build_is_neither_made_by_a_reset_nor_cached() {
     world!();
     let build = "[services.build]\ncommand = 'sh make.sh'\noneshot = true";
-    let stack = redis_stack("cache = true", "sources = 'seed.*'");
+    let stack = redis_stack("cache = true", "sources = '/seed.*'");
     config(&(stack.replace("after = 'db'", "after = ['db', 'build']") + build));
     write("make.sh", "mkdir -p dist; cp seed.txt dist");
     git("init -q");
