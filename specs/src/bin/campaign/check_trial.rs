@@ -113,6 +113,8 @@ impl<'a> CheckTrial<'a> {
 
     fn suspend_patient(&mut self) -> Result<()> {
         let part = self.plan.services[PATIENT];
+        // It listens, and so is ready, before it says that it serves.
+        self.wait_until("a server's note", |trial| Ok(!trial.servers(part).is_empty()))?;
         let server = *self.servers(part).last().context("a ready service has no server")?;
         // A daemon's server stands for it only once the anchor has adopted it.
         let anchor = self.anchor(part)?;

@@ -11,8 +11,9 @@ use crate::census::{self, Process, Role, Tag};
 use crate::harm::Armed;
 use crate::journal::Event;
 use crate::part::{Ailment, Shape};
-use crate::plan::{Fault, Moment, Phase, Sequel, Strike, Sweep, Target, VICTIM};
+use crate::plan::{Fault, Mode, Moment, Phase, Sequel, Strike, Sweep, Target, VICTIM};
 use crate::stage::TICK;
+use crate::sys;
 use crate::tracer::{self, Caught, Count, Trap};
 use crate::trial::{Trial, VICTIM_TAG};
 
@@ -95,7 +96,11 @@ impl Trial<'_> {
             census::status(caught.thread)
                 .and_then(|status| Process::living(Pid::from_raw(status.tgid)))
         } else if armed.time_left() == Some(Duration::ZERO) {
+            // Until its exec, a test that a library's host has forked looks like the host.
+            let is_host =
+                fault.target == Target::Launcher && self.runs[VICTIM].plan.mode == Mode::Library;
             let candidates = self.stage.census(fault.tag())?.into_iter();
+            let candidates = candidates.filter(|process| !is_host || process.parent == sys::INIT);
             candidates.filter(|process| process.role == fault.role()).choose(&mut self.rng)
         } else {
             return Ok(());
