@@ -131,23 +131,51 @@ fn crash_under_a_watcher_shows_in_a_live_run_and_no_restart_request_hides_it() {
     harness("down").exits(125).says("api has crashed");
 }
 
+/// A test after which watcher.sh has printed its crash.
+const CRASH: &str = ": >go; cat said";
+
+fn write_watcher() {
+    shell("mkfifo begin go said").exits(0);
+    let crash = "cat go; echo \"Failed running 'worker.js'\"; echo >said";
+    write("watcher.sh", format!("echo working; {crash}; sleep 600; true"));
+}
+
+fn delay_next_read_of_the_anchor() -> Job {
+    let anchor = status_of("api")["pgid"].clone();
+    let slow = "-o /dev/null -e trace=read -e inject=read:delay_enter=300ms:when=1";
+    let tracer = shell(format!("exec strace {slow} -p {anchor}"));
+    wait_until("strace", || !read(format!("/proc/{anchor}/status")).contains("TracerPid:\t0"));
+    tracer
+}
+
 #[test]
 fn line_that_a_slow_anchor_has_yet_to_read_fails_a_test_of_a_live_run() {
     world!();
-    shell("mkfifo go said").exits(0);
-    let crash = "cat go; echo \"Failed running 'worker.js'\"; echo >said";
-    write("watcher.sh", format!("echo working; {crash}; sleep 600; true"));
+    write_watcher();
     for (flag, rest, words) in
         [("--watch", "", "api has crashed"), ("", "fail_on = 'Failed'", "fail_on")]
     {
         service(&format!("sh watcher.sh {flag}"), &format!("ready = 'log:working'\n{rest}"));
         detach("");
-        let anchor = status_of("api")["pgid"].clone();
-        let slow = "-o /dev/null -e trace=read -e inject=read:delay_enter=300ms:when=1";
-        let _tracer = shell(format!("exec strace {slow} -p {anchor}"));
-        wait_until("strace", || !read(format!("/proc/{anchor}/status")).contains("TracerPid:\t0"));
-        harness("exec -- sh -c ': >go; cat said'").exits(125).says(words);
+        let _tracer = delay_next_read_of_the_anchor();
+        harness(format!("exec -- sh -c '{CRASH}'")).exits(125).says(words);
         harness("down").exits(125);
+    }
+}
+
+#[test]
+fn crash_that_is_read_after_the_final_check_fails_the_stop() {
+    world!();
+    write_watcher();
+    // A shell's background job ignores SIGINT.
+    for (end, rest) in [("", ""), ("&", "daemon = true\nstop_signal = 'SIGTERM'")] {
+        service(&format!("sh watcher.sh --watch {end}"), &format!("ready = 'log:working'\n{rest}"));
+        let run = run_script("", &format!("touch began; cat begin; rm began; {CRASH}"));
+        wait_until("the test", || exists("began"));
+        let _tracer = delay_next_read_of_the_anchor();
+        shell(": >begin").exits(0);
+        let stderr = run.exits(125).stderr;
+        assert_eq!(stderr.matches("api has crashed").count(), 1, "{stderr}");
     }
 }
 

@@ -113,16 +113,19 @@ impl Service {
     /// What the way in which a part of the tree has taken its stop says against the service.
     fn judge_stop(&mut self, stop: Stop, end: &End, out: &mut Outbox) -> Option<Failure> {
         let ServiceRules { name, role, stop: policy, stop_status, .. } = &self.rules;
+        if stop.stage == StopStage::Asked {
+            return None;
+        }
+        // The anchor may have read this only as the stop began, and a daemon may end with no status.
+        if let Some(line) = self.view.watcher_crash.as_ref().filter(|_| self.owes_stop_status) {
+            return Some(Failure::crashed_under_watcher(name, line));
+        }
         let (&exit, is_main) = match end {
-            _ if stop.stage == StopStage::Asked => return None,
             End::Program(exit) => (exit, *role == Role::Server || *exit != Exit::SUCCESS),
             End::OrphanExited(exit) if *role == Role::Daemon => (exit, true),
             End::OrphanCrashed(exit) => (exit, false),
             End::OrphanExited(_) | End::Emptied(_) | End::Gone(_) => return None,
         };
-        if let Some(line) = self.view.watcher_crash.as_ref().filter(|_| self.owes_stop_status) {
-            return Some(Failure::crashed_under_watcher(name, line));
-        }
         if exit.is_crash(policy.signal) {
             return Some(Failure::crashed(name, exit));
         }
