@@ -92,7 +92,6 @@ fn crashed_run_is_cleared_where_any_group_has_a_priority() {
     let run = harness(format!("run {API}"));
     run.shows("holding");
     crash(run);
-    send(up("api"), SIGKILL);
     wait_until_all_gone();
     let gvisor = "strace -fo /dev/null -e trace=getpriority -e inject=getpriority:retval=20";
     shell(format!("{gvisor} neo-harness sweep")).exits(0).omits("unreadable");
