@@ -133,6 +133,8 @@ impl Attached {
             }
         }
         let title = seen.view.info.title();
+        let suspended = seen.suspended.map(|pid| Failure::run_suspended(&title, pid));
+        problems.unsettled.extend(suspended.map(|failure| (SETTLING_PATIENCE, failure)));
         match (seen.view.is_stopping, seen.has_launcher_ended) {
             (false, false) => {}
             _ if !has_own_tests && !is_before => {

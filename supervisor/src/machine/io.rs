@@ -128,6 +128,8 @@ pub struct Observation {
     /// At `Stage::Serving`, by service.
     pub serving: Vec<(usize, Serving)>,
     pub has_launcher_ended: bool,
+    /// The pid of the launcher or an anchor, which may know of a failure that the journal lacks.
+    pub suspended: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -258,6 +258,11 @@ impl Failure {
             .next("wait for the `start`, `stop` or `restart` to return")
     }
 
+    pub fn run_suspended(run: &str, pid: i32) -> Self {
+        Self::setup(format!("{run} is suspended, so it cannot tell whether its services are well"))
+            .next(format!("let it go on with `fg`, `bg` or `kill -CONT {pid}`"))
+    }
+
     /// Of a run that a test runner's client uses.
     pub fn cut_short(run: &str) -> Self {
         Self::setup(format!("{run} ended while the tests were using it")).ended_by_others()

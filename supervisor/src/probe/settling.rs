@@ -30,22 +30,22 @@ pub(super) fn await_all_settled(mut anchors: Vec<i32>) {
 
 /// Lets each of our own processes in turn pass on what it has just heard. On a loaded machine it
 /// may wait long for its turn, and one that is flooded with output never comes to rest.
-/// Returns those that are ending, and so will pass nothing on.
-pub fn await_rest(pids: impl Iterator<Item = i32>) -> Vec<i32> {
+/// Returns how each was last seen. One that is ending or frozen has passed nothing on.
+pub fn await_rest(pids: impl Iterator<Item = i32>) -> Vec<ProcessStatus> {
     let deadline = Instant::now() + STARVED_PATIENCE;
-    let is_lost = |&pid: &i32| {
+    let at_rest = |pid| {
         let mut first_ticks = None;
         while let Some(status) = ProcessStatus::of(pid) {
             let has_work_left = matches!(status.activity, Activity::Busy | Activity::Traced)
                 && status.ticks < *first_ticks.get_or_insert(status.ticks) + AMPLE_TICKS;
             if !has_work_left || Instant::now() >= deadline {
-                return status.is_ending();
+                return Some(status);
             }
             std::thread::sleep(GLANCE);
         }
-        false
+        None
     };
-    pids.filter(is_lost).collect()
+    pids.filter_map(at_rest).collect()
 }
 
 /// Whether nothing below this anchor has work to do.

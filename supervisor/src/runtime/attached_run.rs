@@ -8,7 +8,7 @@ use mio::Registry;
 use mio::Token;
 use neo_harness_runstate::internal::model::{Role, ServiceState, ServiceView, SpawnId};
 use neo_harness_runstate::internal::store::{Asked, JournalReader, RunView};
-use neo_harness_runstate::internal::sys::{ExitWatch, readable_among};
+use neo_harness_runstate::internal::sys::{Activity, ExitWatch, readable_among};
 
 use crate::machine::{Observation, Purpose, Stage};
 use crate::model::{Failure, When};
@@ -159,10 +159,12 @@ impl AttachedRun {
         for (_, service) in self.exit_watches.extract_if(.., |(watch, _)| has_exited(watch)) {
             findings.push((service.spawn, Failure::died(&service.name, None, when)));
         }
-        let mut ending = Vec::new();
+        let mut own = Vec::new();
         if stage != Stage::Journal || !findings.is_empty() {
-            ending = await_rest(services.iter().filter_map(|it| it.pgid).chain([info.launcher]));
+            own = await_rest(services.iter().filter_map(|it| it.pgid).chain([info.launcher]));
         }
+        let ending = Vec::from_iter(own.iter().filter(|it| it.is_ending()).map(|it| it.pid));
+        let suspended = own.iter().find(|it| it.activity == Activity::Frozen).map(|it| it.pid);
         let has_lost_its_anchor = |service: &&ServiceView| {
             service.role != Role::Oneshot && service.pgid.is_some_and(|it| ending.contains(&it))
         };
@@ -175,6 +177,6 @@ impl AttachedRun {
         // The anchors may have told of one only now. During the test, a watcher may yet mend it.
         let checked = view.services.iter().filter(|_| stage != Stage::Journal);
         findings.extend(checked.filter_map(|it| Some((it.spawn, crash_under_watcher(it)?))));
-        Observation { stage, view, findings, serving: Vec::new(), has_launcher_ended }
+        Observation { stage, view, findings, serving: Vec::new(), has_launcher_ended, suspended }
     }
 }

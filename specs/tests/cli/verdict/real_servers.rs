@@ -164,6 +164,18 @@ fn line_that_a_slow_anchor_has_yet_to_read_fails_a_test_of_a_live_run() {
 }
 
 #[test]
+fn suspended_launcher_hides_no_line_from_a_test() {
+    world!();
+    write_watcher();
+    service("sh watcher.sh", "ready = 'log:working'\nfail_on = 'Failed'");
+    detach("");
+    let launcher = runs("")[0]["launcherPid"].clone();
+    let test = harness(format!("exec -- sh -c 'kill -STOP {launcher}; {CRASH}'"));
+    test.exits(125).says("is suspended").says(&format!("kill -CONT {launcher}"));
+    shell(format!("kill -CONT {launcher}; neo-harness down")).exits(125).says("fail_on");
+}
+
+#[test]
 fn crash_that_is_read_after_the_final_check_fails_the_stop() {
     world!();
     write_watcher();

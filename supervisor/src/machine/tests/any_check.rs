@@ -44,7 +44,7 @@ proptest! {
         };
         let mut script = Script::attached(rules, Some(Attached::new(&view, purpose)));
         let observation = |stage, view, serving| {
-            let seen = Observation { stage, view, findings: vec![], serving, has_launcher_ended: false };
+            let seen = Observation { stage, view, findings: vec![], serving, suspended: None, has_launcher_ended: false };
             Input::Observed(seen.into())
         };
         script.give(Input::Tick).give(observation(Stage::BeforeTest, view.clone(), vec![]));

@@ -59,6 +59,7 @@ impl Exec {
             findings: Vec::new(),
             serving: Vec::from_iter((self.stage == Stage::Serving).then_some((0, Serving::Passed))),
             has_launcher_ended: false,
+            suspended: None,
         };
         change(&mut seen);
         let expected = expected.replace("RUN", &self.view.info.title());
