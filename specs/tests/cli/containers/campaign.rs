@@ -31,11 +31,12 @@ fn no_kill_leaves_anything_or_touches_a_bystander() {
     let stack = format!("{REDIS}volumes = 'shared:/shared'\n{}", REDIS.replace("cache", "other"));
     config(&stack);
     place_bystanders(&stack);
-    play("neo-harness restart cache");
+    play("neo-harness restart cache", || {});
 }
 
-/// All that is at the engine by now must stay as it is.
-pub(super) fn play(test: &str) {
+/// All that is at the engine by now must stay as it is. `prepare` follows each start of that.
+pub(super) fn play(test: &str, prepare: impl Fn()) {
+    prepare();
     let trials = std::env::var("CONTAINER_TRIALS").map_or(USUAL_TRIALS, |it| it.parse().unwrap());
     let mut expected = look();
     for seed in 1..=trials {
@@ -45,6 +46,7 @@ pub(super) fn play(test: &str) {
         if victim == Victim::Engine {
             assert_eq!(found.0, expected.0, "seed {seed}");
             docker("start $(docker ps -aq)");
+            prepare();
             expected = look();
         } else {
             assert_eq!(found, expected, "seed {seed}");

@@ -83,12 +83,16 @@ fn ten_copies_run_beside_the_developers_stack_and_leave_it_as_it_was() {
 fn no_kill_leaves_anything_or_touches_the_developers_stack() {
     world!(engine: "redis");
     let data = developers_stack_is_up();
-    // Their own server would save as the engine stops it.
-    shell("redis-cli config set save ''; docker exec shop-files-1 redis-cli config set save ''")
-        .exits(0);
+    // Their own servers would save as the engine stops them.
+    let stop_saving = || {
+        for server in ["shop_db", "shop-files-1"] {
+            let order = format!("docker exec {server} redis-cli config set save '' | grep -q OK");
+            wait_until(server, || shell(&order).status().success());
+        }
+    };
     let before = data();
     config("compose = true\n[services.db]\nport = 'auto'");
-    campaign::play(SPOIL);
+    campaign::play(SPOIL, stop_saving);
     assert_eq!(data(), before);
 }
 
