@@ -171,7 +171,7 @@ fn suspended_launcher_hides_no_line_from_a_test() {
     detach("");
     let launcher = runs("")[0]["launcherPid"].clone();
     let test = harness(format!("exec -- sh -c 'kill -STOP {launcher}; {CRASH}'"));
-    test.exits(125).says("is suspended").says(&format!("kill -CONT {launcher}"));
+    test.exits(125).says("is suspended").says(format!("kill -CONT {launcher}"));
     shell(format!("kill -CONT {launcher}; neo-harness down")).exits(125).says("fail_on");
 }
 
