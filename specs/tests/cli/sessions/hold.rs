@@ -20,7 +20,9 @@ fn hold_runs_no_test_and_lets_test_use_the_stack() {
 #[test]
 fn failed_test_keeps_the_stack_and_its_files_until_ctrl_c_or_down() {
     world!();
-    script("test", "touch $NEO_HARNESS_TMP/trace.zip; neo-harness restart api; exit 3");
+    // It listens, and so is ready, before it prints that line.
+    let restart = "neo-harness restart api; neo-harness logs api --until 'is up' >/dev/null";
+    script("test", &format!("touch $NEO_HARNESS_TMP/trace.zip; {restart}; exit 3"));
     api_config("", "[test]\ncommand = './test'");
     for (command, ends_by_down) in [("run", true), ("test", false)] {
         let run = harness(format!("{command} --hold-on-failure --report report.json"));
