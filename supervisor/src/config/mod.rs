@@ -1,6 +1,6 @@
 //! What the user asked for, as written: in smoke.toml, in flags or through the library.
 
-mod compose;
+pub mod compose;
 pub mod env_file;
 mod error;
 mod extends;

@@ -9,6 +9,7 @@ use super::databases::{self, Database};
 use super::draft::{Container, Draft, Env, port_variable};
 use super::project::{files, here};
 use super::text::{is_identifier, pattern, shell};
+use crate::config::compose::{entries, items, our_name, text};
 use crate::model::hide_passwords;
 use crate::model::names::SERVERS;
 
@@ -97,7 +98,7 @@ fn variables_of_the_app(services: &Value, taken: &[&str]) -> Env {
         return Env::new();
     };
     let env = &written[app]["environment"];
-    let listed = env.as_array().into_iter().flatten().filter_map(|it| it.as_str()?.split_once('='));
+    let listed = items(env).filter_map(|it| it.as_str()?.split_once('='));
     let listed = listed.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let mapped =
         entries(env).filter(|it| !it.1.is_null()).map(|(name, it)| (name.clone(), text(it)));
@@ -172,7 +173,7 @@ fn addresses(name: &str, ports: &[(u16, u16)], database: Option<&Database>, env:
 fn ports(service: &Value) -> Vec<(u16, u16)> {
     let pair =
         |it: &Value| text(&it["published"]).parse().ok().zip(text(&it["target"]).parse().ok());
-    service["ports"].as_array().into_iter().flatten().map_while(pair).collect()
+    items(&service["ports"]).map_while(pair).collect()
 }
 
 fn is_built(service: &Value) -> bool {
@@ -182,16 +183,4 @@ fn is_built(service: &Value) -> bool {
 fn image_name(service: &Value) -> &str {
     let last = service["image"].as_str().and_then(|image| image.rsplit('/').next());
     last.and_then(|it| it.split([':', '@']).next()).unwrap_or("")
-}
-
-fn our_name(name: &str) -> String {
-    name.replace('.', "-")
-}
-
-fn entries(table: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    table.as_object().into_iter().flatten()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

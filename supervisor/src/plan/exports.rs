@@ -65,7 +65,9 @@ impl Plan {
         let is_callers = |(name, value): &(String, String)| {
             self.variables.caller.get(OsStr::new(name)).is_some_and(|it| it == value.as_str())
         };
-        let passed_on = scope.additions().into_iter().filter(is_callers);
+        let additions = scope.additions();
+        let only_extends_path = !path.is_empty() && !additions.contains_key("PATH");
+        let passed_on = additions.into_iter().filter(is_callers);
         TestSettings {
             passed_on: passed_on.map(|(name, _)| name).collect(),
             secrets,
@@ -78,7 +80,7 @@ impl Plan {
             unset,
             deadline: self.deadline,
             shared_env: self.shared_env(),
-            only_extends_path: !path.is_empty() && !scope.additions().contains_key("PATH"),
+            only_extends_path,
             path,
             outside_env: None,
         }

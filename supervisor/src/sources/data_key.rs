@@ -41,9 +41,10 @@ pub fn data_key(
     };
     let is_build =
         |it: &usize| !fills_data(it) && profile_of(*it).is_some_and(|it| it.class == Class::Build);
-    let builds = plan.made_from(members).into_iter().filter(is_build);
+    let made_from = plan.made_from(members);
+    let builds = made_from.iter().copied().filter(is_build);
     let built_at = builds.filter_map(|it| started_at?.get(&it)).max();
-    for member in plan.made_from(members).into_iter().filter(fills_data) {
+    for member in made_from.into_iter().filter(fills_data) {
         let (service, job) =
             (&plan.services[member], plan.sketch(member).map_err(|it| it.to_string())?);
         let (name, commands) = (&service.rules.name, service.commands());

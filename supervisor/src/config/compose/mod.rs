@@ -14,6 +14,8 @@ use super::error::ConfigError;
 use super::keys::Config;
 pub use composed::{Composed, MovedPort};
 use project::Project;
+pub use project::{entries, items, text};
+pub use service::our_name;
 
 /// `dir` is that of the file which has the key. A service of that file adds to Compose's.
 pub(super) fn add_services(

@@ -7,6 +7,7 @@ use crate::machine::io::{Effect, End, Outbox, Probing};
 use crate::machine::readiness::Step;
 use crate::model::{Event, Exit, Failure, When, Who, stop_warnings};
 use crate::plan::ServiceRules;
+use crate::probe::final_check::crash_under_watcher;
 
 /// What an end says of a service that nobody has asked to stop.
 enum Meaning {
@@ -117,8 +118,8 @@ impl Service {
             return None;
         }
         // The anchor may have read this only as the stop began, and a daemon may end with no status.
-        if let Some(line) = self.view.watcher_crash.as_ref().filter(|_| self.owes_stop_status) {
-            return Some(Failure::crashed_under_watcher(name, line));
+        if let Some(crash) = crash_under_watcher(&self.view).filter(|_| self.owes_stop_status) {
+            return Some(crash);
         }
         let (&exit, is_main) = match end {
             End::Program(exit) => (exit, *role == Role::Server || *exit != Exit::SUCCESS),
