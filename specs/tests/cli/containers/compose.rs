@@ -47,7 +47,7 @@ fn ten_copies_run_beside_the_developers_stack_and_leave_it_as_it_was() {
             data(),
             at_engine(),
             docker(
-                "inspect shop_db shop-files-1 shop_back shop_data -f '{{.Name}} {{json .}}' | tr , '\n' | sort",
+                "inspect shop_db shop-files-1 shop_back shop_data -f '{{.Name}} {{json .}}' | tr '][{},' '\n' | sort",
             ),
         )
     };
